@@ -1,0 +1,1 @@
+"""The rulesift agent: polls, reads alarms, applies the rules and reports."""

@@ -1,0 +1,1 @@
+"""config.yaml: one module for each section."""

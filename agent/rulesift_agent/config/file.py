@@ -1,0 +1,44 @@
+"""The whole of config.yaml."""
+
+from pathlib import Path
+from typing import Any, cast
+
+from msgspec import Struct, structs
+
+from rulesift_agent.config.alarms import AlarmSources
+from rulesift_agent.config.mining import Mining, Suppressing
+from rulesift_agent.config.outputs import Metrics, Outputs
+from rulesift_agent.config.retention import Retention
+from rulesift_agent.config.snmp import Snmp
+from rulesift_rules.typed_yaml import load_yaml
+
+
+class Config(Struct, frozen=True, kw_only=True):
+    state_dir: Path = Path("/var/lib/rulesift")
+    rules: Path | None = None  # the operator's own rules, which rulesift reads and never writes
+    labels: Path | None = None
+    snmp: Snmp = Snmp()
+    alarms: AlarmSources = AlarmSources()
+    mining: Mining = Mining()
+    suppression: Suppressing = Suppressing()
+    outputs: Outputs = Outputs()
+    metrics: Metrics = Metrics()
+    retention: Retention = Retention()
+
+
+def load_config(path: Path) -> Config:
+    """A relative path in the file is taken from the file's own folder."""
+    return cast(Config, _anchored(load_yaml(path, Config), path.absolute().parent))
+
+
+def _anchored(value: Any, folder: Path) -> Any:
+    match value:
+        case Path():
+            return folder / value.expanduser()
+        case Struct():
+            return structs.replace(value, **_anchored(structs.asdict(value), folder))
+        case dict():
+            return {key: _anchored(item, folder) for key, item in value.items()}
+        case tuple() if type(value) is tuple:
+            return tuple(_anchored(item, folder) for item in value)
+    return value

@@ -1,0 +1,1 @@
+"""The pipeline. Nothing here knows a clock, a socket, a file or global random state."""

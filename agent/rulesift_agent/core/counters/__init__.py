@@ -1,0 +1,1 @@
+"""From counter readings to incidents: rates, windows, features, rules."""

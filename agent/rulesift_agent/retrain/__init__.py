@@ -1,0 +1,1 @@
+"""From history to the next rule set."""

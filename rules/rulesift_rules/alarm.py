@@ -1,0 +1,24 @@
+"""An IDS alarm, whatever format it came in."""
+
+from msgspec import Struct
+
+UNREADABLE = "unreadable"
+"""The engine of a live line that could not be read. It may be an alarm, so it is always kept."""
+
+
+class Alarm(Struct, array_like=True, gc=False):
+    """A field that the source did not give is empty or None, never a guess."""
+
+    time: float
+    signature: str = ""
+    engine: str = ""  # suricata, snort, wazuh, zeek, ...
+    gid: int | None = None
+    sid: int | None = None
+    severity: int | None = None  # 1 is the highest; 3 and above are low
+    sensor: str = ""
+    src_ip: str = ""  # canonical: IPv6 is compressed and in lower case
+    src_port: int | None = None
+    dest_ip: str = ""
+    dest_port: int | None = None
+    proto: str = ""  # upper case: TCP, UDP, ICMP, ...
+    raw: bytes = b""  # the line as it arrived; empty for an alarm read from a trace

@@ -1,0 +1,55 @@
+"""The job folder, where the agent and the miner meet: a snapshot in, a rule set out."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from rulesift_rules.taxonomy import Taxonomy
+
+Method = Literal["default", "paper"]
+
+JOB = "job.json"
+ALARMS = "alarms.arrow"  # a table with the fields of Alarm, less `raw`
+RESULT = "rules.json"
+
+_WINDOWS = "windows.json"
+_WINDOW_ARRAYS = ("values", "label", "series", "time")
+
+
+class Job(Struct, frozen=True, kw_only=True):
+    seed: int = 0
+    method: Method = "default"
+    ranks: int = 1
+    taxonomy: Taxonomy = Taxonomy()
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Training rows, one for each series and window, ordered by series and then by time."""
+
+    features: list[str]
+    labels: list[str]  # labels[0] is `normal`: confirmed healthy, or unlabelled and so probably healthy
+    values: NDArray[np.float32]  # features x rows; NaN is missing
+    label: NDArray[np.int16]  # index into `labels`
+    series: NDArray[np.int32]
+    time: NDArray[np.float64]  # the window's start
+    window: float  # seconds
+    normal_weight: float = 1.0  # how many normal windows each normal row stands for, after sampling
+
+    def write(self, folder: Path) -> None:
+        header = {name: value for name, value in vars(self).items() if name not in _WINDOW_ARRAYS}
+        (folder / _WINDOWS).write_bytes(msgspec.json.encode(header))
+        for name in _WINDOW_ARRAYS:
+            np.save(folder / f"{name}.npy", getattr(self, name))
+
+    @staticmethod
+    def read(folder: Path) -> "Windows | None":
+        if not (folder / _WINDOWS).exists():
+            return None
+        arrays = {name: np.load(folder / f"{name}.npy", mmap_mode="r") for name in _WINDOW_ARRAYS}
+        return Windows(**msgspec.json.decode((folder / _WINDOWS).read_bytes()), **arrays)

@@ -1,0 +1,56 @@
+"""A rule set, and rules.yaml, the file that holds one."""
+
+from collections import Counter
+from pathlib import Path
+
+import msgspec
+import yaml
+from msgspec import Struct
+
+from rulesift_rules.anomaly import AnomalyRule
+from rulesift_rules.suppression import Match, Suppression
+from rulesift_rules.taxonomy import Taxonomy
+from rulesift_rules.typed_yaml import load_yaml
+
+FORMAT = 1
+
+Rule = AnomalyRule | Suppression
+
+
+class RuleSet(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    anomaly_rules: tuple[AnomalyRule, ...] = ()
+    suppressions: tuple[Suppression, ...] = ()  # most alarms first
+    real_alarms: tuple[Match, ...] = ()  # marked as real by a person: no suppression covers these
+    taxonomy: Taxonomy = Taxonomy()  # what the names in the matches mean
+
+    def __post_init__(self) -> None:
+        if self.format != FORMAT:
+            raise ValueError(f"this rulesift reads format {FORMAT}, not format {self.format}")
+        for name, count in Counter(rule.id for rule in self.rules).items():
+            if count > 1:
+                raise ValueError(f"{count} rules have the id {name!r}; give each its own")
+        for match in (*self.real_alarms, *(suppression.match for suppression in self.suppressions)):
+            match.check(self.taxonomy)
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return (*self.anomaly_rules, *self.suppressions)
+
+
+def load_rules(path: Path) -> RuleSet:
+    return load_yaml(path, RuleSet)
+
+
+def dump_rules(rules: RuleSet) -> str:
+    plain = _without_blanks(msgspec.to_builtins(rules))
+    return yaml.safe_dump(plain, sort_keys=False, allow_unicode=True, width=120)
+
+
+def _without_blanks(value: object) -> object:
+    match value:
+        case dict():
+            return {key: _without_blanks(item) for key, item in value.items() if item not in (None, {})}
+        case list() | tuple():
+            return [_without_blanks(item) for item in value]
+    return value
