@@ -1,0 +1,62 @@
+"""Which MIB variables count, which are gauges, and how the MIBs spell them."""
+
+import re
+
+from rulesift_agent.core.readings import Kind
+
+_COUNTER32 = """
+ifInOctets ifInUcastPkts ifInNUcastPkts ifInMulticastPkts ifInBroadcastPkts ifInDiscards ifInErrors
+ifInUnknownProtos ifOutOctets ifOutUcastPkts ifOutNUcastPkts ifOutMulticastPkts ifOutBroadcastPkts
+ifOutDiscards ifOutErrors
+ipInReceives ipInHdrErrors ipInAddrErrors ipForwDatagrams ipInUnknownProtos ipInDiscards ipInDelivers
+ipOutRequests ipOutDiscards ipOutNoRoutes ipReasmReqds ipReasmOKs ipReasmFails ipFragOKs ipFragFails
+ipFragCreates ipRoutingDiscards
+icmpInMsgs icmpInErrors icmpInDestUnreachs icmpInTimeExcds icmpInParmProbs icmpInSrcQuenchs icmpInRedirects
+icmpInEchos icmpInEchoReps icmpInTimestamps icmpInTimestampReps icmpInAddrMasks icmpInAddrMaskReps
+icmpOutMsgs icmpOutErrors icmpOutDestUnreachs icmpOutTimeExcds icmpOutParmProbs icmpOutSrcQuenchs
+icmpOutRedirects icmpOutEchos icmpOutEchoReps icmpOutTimestamps icmpOutTimestampReps icmpOutAddrMasks
+icmpOutAddrMaskReps
+tcpActiveOpens tcpPassiveOpens tcpAttemptFails tcpEstabResets tcpInSegs tcpOutSegs tcpRetransSegs tcpInErrs
+tcpOutRsts
+udpInDatagrams udpNoPorts udpInErrors udpOutDatagrams
+hrDeviceErrors hrStorageAllocationFailures
+ssCpuRawUser ssCpuRawNice ssCpuRawSystem ssCpuRawIdle ssCpuRawWait ssCpuRawKernel ssCpuRawInterrupt
+ssCpuRawSoftIRQ ssCpuRawSteal ssCpuRawGuest ssCpuRawGuestNice ssIORawSent ssIORawReceived ssRawInterrupts
+ssRawContexts ssRawSwapIn ssRawSwapOut diskIONRead diskIONWritten diskIOReads diskIOWrites
+"""
+_COUNTER64 = """
+ifHCInOctets ifHCInUcastPkts ifHCInMulticastPkts ifHCInBroadcastPkts ifHCOutOctets ifHCOutUcastPkts
+ifHCOutMulticastPkts ifHCOutBroadcastPkts tcpHCInSegs tcpHCOutSegs udpHCInDatagrams udpHCOutDatagrams
+diskIONReadX diskIONWrittenX
+"""
+_GAUGES = """
+sysUpTime ifIndex ifType ifMtu ifSpeed ifHighSpeed ifAdminStatus ifOperStatus ifLastChange ifOutQLen
+ifCounterDiscontinuityTime ipForwarding ipDefaultTTL ipReasmTimeout tcpCurrEstab tcpMaxConn
+hrSystemUptime hrSystemNumUsers hrSystemProcesses hrMemorySize hrStorageSize hrStorageUsed hrProcessorLoad
+ssCpuUser ssCpuSystem ssCpuIdle ssCpuNumCpus laLoad laLoadInt memTotalReal memAvailReal memTotalSwap
+memAvailSwap memTotalFree memShared memBuffer memCached
+"""
+
+_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(_COUNTER32.split(), "counter32"),
+    **dict.fromkeys(_COUNTER64.split(), "counter"),
+    **dict.fromkeys(_GAUGES.split(), "gauge"),
+}
+_SPELLING = {name.lower(): name for name in _KINDS}
+
+
+def canonical(name: str) -> str:
+    """The MIB's spelling of a name in any letter case. Any other name is unchanged."""
+    return _SPELLING.get(name.lower(), name)
+
+
+def kind_of(name: str) -> Kind:
+    return _KINDS.get(canonical(name), "counter" if name.lower().endswith("_total") else "gauge")
+
+
+def quantity(column: str) -> str:
+    """What conditions call a column: one name for both widths, and none of a condition's operators."""
+    name = canonical(column)
+    if name in _KINDS:
+        return name.replace("HC", "")
+    return re.sub(r"[<>=!]+", "_", " ".join(name.split())) or "_"
