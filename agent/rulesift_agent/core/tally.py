@@ -1,0 +1,63 @@
+"""Counts of alarms by verdict, in memory that does not grow with their number."""
+
+from collections import Counter
+
+from rulesift_agent.core.results import Judged, Reason
+
+MAX_BINS = 4096
+MAX_SIGNATURES = 4096
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.by_rule: Counter[tuple[str | None, Reason]] = Counter()
+        self.by_time: Counter[tuple[int, bool]] = Counter()  # by (time // bin_width, kept)
+        self.bin_width = 1  # seconds; a whole minute, hour or day as the alarms spread
+        self.kept_signatures: Counter[tuple[str, int | None]] = Counter()  # by (signature, severity)
+
+    def add(self, judged: Judged) -> None:
+        pairs = list(zip(judged.alarms.items, judged.verdicts, strict=True))
+        self.by_rule.update((verdict.rule, verdict.reason) for verdict in judged.verdicts)
+        self.by_time.update((int(alarm.time // self.bin_width), verdict.kept) for alarm, verdict in pairs)
+        self.kept_signatures.update(
+            (alarm.signature or f"sid {alarm.sid}", alarm.severity)
+            for alarm, verdict in pairs
+            if verdict.kept
+        )
+        while len(self.by_time) > MAX_BINS:
+            self._widen_bins()
+        if len(self.kept_signatures) > 2 * MAX_SIGNATURES:
+            # Only here do counts become lower bounds: a signature that is dropped starts again from zero.
+            self.kept_signatures = Counter(dict(self.kept_signatures.most_common(MAX_SIGNATURES)))
+
+    @property
+    def total(self) -> int:
+        return self.by_rule.total()
+
+    @property
+    def suppressed(self) -> int:
+        return self.reasons["noise"]
+
+    @property
+    def kept(self) -> int:
+        return self.total - self.suppressed
+
+    @property
+    def reasons(self) -> Counter[Reason]:
+        reasons: Counter[Reason] = Counter()
+        for (_, reason), count in self.by_rule.items():
+            reasons[reason] += count
+        return reasons
+
+    def _widen_bins(self) -> None:
+        factor = wider(self.bin_width) // self.bin_width
+        merged: Counter[tuple[int, bool]] = Counter()
+        for (index, kept), count in self.by_time.items():
+            merged[index // factor, kept] += count
+        self.by_time, self.bin_width = merged, self.bin_width * factor
+
+
+def wider(width: int) -> int:
+    """The next round number of seconds. Each is a multiple of the last, so bins merge exactly."""
+    steps = (5, 10, 30, 60, 300, 600, 1800, 3600, 10800, 21600, 43200, 86400)
+    return next((step for step in steps if step > width), 2 * width)
