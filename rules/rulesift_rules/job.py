@@ -17,6 +17,10 @@ JOB = "job.json"
 ALARMS = "alarms.arrow"  # a table with the fields of Alarm, less `raw`
 RESULT = "rules.json"
 
+# The miner's lines on standard output begin with one of these.
+PROGRESS = "progress: "
+FAILURE = "failure: "
+
 _WINDOWS = "windows.json"
 _WINDOW_ARRAYS = ("values", "label", "series", "time")
 

@@ -1,0 +1,63 @@
+"""One round of learning: snapshot the history, run the miner on it, and judge what it found."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from rulesift_agent.config.mining import Mining
+from rulesift_agent.core.history import History, Label
+from rulesift_agent.retrain.faults import FaultStudy
+from rulesift_agent.retrain.launcher import launch
+from rulesift_agent.retrain.noise import NoiseStudy
+from rulesift_rules.job import ALARMS, JOB, RESULT, Job
+from rulesift_rules.ruleset import RuleSet
+from rulesift_rules.taxonomy import Taxonomy
+
+
+class Learned(NamedTuple):
+    rules: RuleSet
+    notes: list[str]
+
+
+class Learner(NamedTuple):
+    mining: Mining
+    taxonomy: Taxonomy
+    progress: Callable[[str], None]
+    scratch: Path | None = None  # where job folders go; None is the system's temporary folder
+
+    def learn(
+        self, history: History, labels: Sequence[Label], running: RuleSet | None, now: float
+    ) -> Learned:
+        """The rule set that should follow `running`."""
+        self.progress("reading the history")
+        faults = FaultStudy(history, labels, running, self.mining.memory)
+        noise = NoiseStudy(history, running, self.taxonomy, self.mining.memory)
+        mined = self._mine(faults, noise)
+        self.progress("judging the new rules")
+        anomaly_rules, fault_notes = faults.adopt(mined.anomaly_rules)
+        suppressions, noise_notes = noise.adopt(mined.suppressions, now)
+        rules = RuleSet(
+            anomaly_rules=anomaly_rules,
+            suppressions=suppressions,
+            real_alarms=running.real_alarms if running else (),
+            taxonomy=self.taxonomy,
+        )
+        return Learned(rules, fault_notes + noise_notes)
+
+    def _mine(self, faults: FaultStudy, noise: NoiseStudy) -> RuleSet:
+        if faults.windows is None and noise.alarms is None:
+            return RuleSet()
+        mining = self.mining
+        job = Job(seed=mining.seed, method=mining.method, ranks=mining.ranks, taxonomy=self.taxonomy)
+        with tempfile.TemporaryDirectory(prefix="rulesift-job-", dir=self.scratch) as name:
+            folder = Path(name).absolute()
+            (folder / JOB).write_bytes(msgspec.json.encode(job))
+            if faults.windows is not None:
+                faults.windows.write(folder)
+            if noise.alarms is not None:
+                noise.alarms.write_ipc(folder / ALARMS)
+            launch(folder, mining, self.progress)
+            return msgspec.json.decode((folder / RESULT).read_bytes(), type=RuleSet)
