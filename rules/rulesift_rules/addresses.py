@@ -1,0 +1,79 @@
+"""The address tree: address, prefixes, named networks, internal or external.
+
+Both families lie on one number line, IPv4 first, so that any set of addresses is an extent.
+"""
+
+import ipaddress
+from collections.abc import Iterator, Mapping
+from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
+
+from rulesift_rules.extents import Extent, complement, size
+from rulesift_rules.trees import Name, Node, Tree
+
+_V6 = 1 << 128  # the key of `::`; a multiple of every prefix's size, so that masking works on keys
+_END = 2 * _V6
+_V4_END = 1 << 32
+_HOST_BITS = {AF_INET: (0, 8, 16, 24), AF_INET6: (0, 64, 80, 96)}  # /32 /24 /16 /8, and /128 /64 /48 /32
+
+
+class Addresses(Tree):
+    missing = -1
+
+    def __init__(self, networks: Mapping[str, Extent], internal: Extent) -> None:
+        external = complement(internal, 0, _END)
+        sides = [Node("internal", internal, 4), Node("external", external, 4)]
+        super().__init__([*(Node(name, extent, 1) for name, extent in networks.items()), *sides])
+
+    def key(self, value: str) -> int:
+        """Text that is no address counts as missing."""
+        try:
+            if ":" in value:
+                return _V6 + int.from_bytes(inet_pton(AF_INET6, value))
+            return int.from_bytes(inet_pton(AF_INET, value))
+        except (OSError, ValueError):
+            return self.missing
+
+    def _candidates(self, key: int) -> list[Node]:
+        steps = enumerate(_HOST_BITS[AF_INET if key < _V6 else AF_INET6])
+        prefixes = [_prefix(key, bits, height) for height, bits in steps]
+        return sorted(
+            [*self._groups.values(), *prefixes], key=lambda node: (node.height > 0, size(node.extent))
+        )
+
+    def _parse(self, name: Name) -> Extent:
+        try:
+            return parse_network(str(name))
+        except ValueError:
+            raise self._unknown(name, "an address, a network such as 10.0.3.0/24,") from None
+
+
+def parse_network(text: str) -> Extent:
+    """Strict, since 10.0.3.7/24 might mean the host or the whole network."""
+    network = ipaddress.ip_network(text)
+    start = int(network.network_address) + (_V6 if network.version == 6 else 0)
+    return ((start, start + network.num_addresses),)
+
+
+def enclosing(low: int, high: int) -> Node | None:
+    """The longest prefix that holds two addresses, if they are both of one family."""
+    if low < 0 or (low < _V6) != (high < _V6):
+        return None
+    return _prefix(low, (low ^ high).bit_length())
+
+
+def prefixes(extent: Extent) -> Iterator[str]:
+    """An extent of addresses, written as the fewest prefixes."""
+    for start, end in extent:
+        for low, high in ((max(start, 0), min(end, _V4_END)), (max(start, _V6), end)):
+            while low < high:
+                bits = min((high - low).bit_length(), (low & -low or _V4_END).bit_length()) - 1
+                yield str(_prefix(low, bits).name)
+                low += 1 << bits
+
+
+def _prefix(key: int, host_bits: int, height: int = 0) -> Node:
+    start = key >> host_bits << host_bits
+    family, width = (AF_INET, 32) if key < _V6 else (AF_INET6, 128)
+    address = inet_ntop(family, (start % _V6).to_bytes(width // 8))
+    name = f"{address}/{width - host_bits}" if host_bits else address
+    return Node(name, ((start, start + (1 << host_bits)),), height)
