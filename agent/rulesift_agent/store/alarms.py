@@ -1,0 +1,64 @@
+"""Alarms and their verdicts, kept or suppressed alike. A whole record is one compressed row."""
+
+from collections.abc import Iterable, Iterator
+
+from rulesift_agent.core.records import Alarms
+from rulesift_agent.core.results import Judged, Verdict
+from rulesift_agent.store.database import Database, freeze, thaw
+
+_COLUMNS = "body, verdicts, first_number, time, rules_version"
+
+
+class AlarmLog:
+    def __init__(self, database: Database, store_id: str) -> None:
+        self._database = database
+        self._store_id = store_id
+
+    def append(self, entries: Iterable[tuple[int, Judged]]) -> None:
+        rows = (
+            (
+                seq,
+                j.alarms.backlog,
+                freeze(j.alarms),
+                freeze(j.verdicts),
+                j.first_number,
+                j.time,
+                j.rules_version,
+            )
+            for seq, j in entries
+        )
+        self._database.each(
+            f"INSERT INTO alarms (seq, backlog, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)", rows
+        )
+
+    def id(self, number: int) -> str:
+        """The id under which an alarm is delivered. No two state folders give the same one."""
+        return f"{self._store_id}-{number}"
+
+    def find(self, alarm_id: str) -> Judged | None:
+        """The alarm with that id, or bare number, as a record of one."""
+        digits = alarm_id.strip().lower().removeprefix(f"{self._store_id}-")
+        if not (digits.isdecimal() and len(digits) < 19):
+            return None
+        sql = f"SELECT {_COLUMNS} FROM alarms WHERE first_number <= ? ORDER BY first_number DESC LIMIT 1"
+        for row in self._database.rows(sql, number := int(digits)):
+            judged = _judged(*row)
+            if (n := number - judged.first_number) < len(judged.verdicts):
+                alarms = Alarms(judged.alarms.source, [judged.alarms.items[n]], judged.alarms.backlog)
+                return Judged(alarms, [judged.verdicts[n]], number, judged.time, judged.rules_version)
+        return None
+
+    def at(self, seq: int) -> Judged:
+        return _judged(*self._database.rows(f"SELECT {_COLUMNS} FROM alarms WHERE seq = ?", seq)[0])
+
+    def judged(self, after: int = 0, until: int = 2**62) -> Iterator[Judged]:
+        """The records in (after, until] by `seq`, in arrival order, with their live verdicts."""
+        sql = f"SELECT seq, {_COLUMNS} FROM alarms WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT 16"
+        return (_judged(*row[1:]) for row in self._database.pages(sql, until, after=after))
+
+    def has_backlog(self) -> bool:
+        return bool(self._database.value("SELECT 1 FROM alarms WHERE backlog LIMIT 1"))
+
+
+def _judged(body: bytes, verdicts: bytes, first_number: int, time: float, rules_version: int) -> Judged:
+    return Judged(thaw(body, Alarms), thaw(verdicts, list[Verdict]), first_number, time, rules_version)

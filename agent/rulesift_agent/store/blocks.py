@@ -1,0 +1,156 @@
+"""Many records of one stream, packed together without loss.
+
+A counter is far cheaper to store as its steps than as its values. The steps of one series are of like
+size, so their high bytes are mostly zero; laid out byte plane by byte plane, those cost almost nothing.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from rulesift_agent.core.readings import Column, Kind, Readings, Series
+from rulesift_agent.core.records import Record, Tick
+from rulesift_agent.store.database import freeze, thaw
+
+Entry = tuple[int, Record]
+"""A record after its `seq`, its place in arrival order."""
+
+_LEVEL = 6
+
+
+class _Layout(Struct, frozen=True, array_like=True):
+    """What the polls of a device have in common, until a port comes or goes."""
+
+    series: tuple[Series, ...]
+    row_series: tuple[int, ...]
+    columns: tuple[tuple[str, Kind, str], ...]  # name, kind, dtype
+
+
+class _Polls(Struct, array_like=True):
+    """Polls of one layout. The last axis of each array runs through the polls."""
+
+    layout: _Layout
+    seqs: NDArray[np.uint8]
+    time: NDArray[np.uint8]
+    values: NDArray[np.uint8]
+    known: NDArray[np.bool_]
+
+
+class _Block(Struct, array_like=True):
+    polls: list[_Polls]
+    tick_seqs: NDArray[np.uint8]
+    tick_times: NDArray[np.uint8]
+    others: list[Entry]
+
+
+def pack_block(entries: Sequence[Entry]) -> bytes:
+    polls: dict[_Layout, list[tuple[int, Readings]]] = defaultdict(list)
+    ticks: dict[int, float] = {}
+    others: list[Entry] = []
+    for seq, record in entries:
+        match record:
+            case Readings():
+                polls[_layout(record)].append((seq, record))
+            case Tick():
+                ticks[seq] = record.time
+            case _:
+                others.append((seq, record))
+    block = _Block(
+        [_stack(layout, *zip(*group, strict=True)) for layout, group in polls.items()],
+        _to_steps(np.array(list(ticks), np.int64)),
+        _to_steps(np.array(list(ticks.values()), np.float64)),
+        others,
+    )
+    return freeze(block, _LEVEL)
+
+
+def unpack_block(body: bytes) -> list[Entry]:
+    block: _Block = thaw(body, _Block)
+    ticks = map(Tick, _from_steps(block.tick_times).view(np.float64).tolist())
+    entries = block.others + list(zip(_from_steps(block.tick_seqs).tolist(), ticks, strict=True))
+    for polls in block.polls:
+        whole, rows = _unstack(polls), len(polls.layout.row_series)
+        for n, seq in enumerate(_from_steps(polls.seqs).tolist()):
+            entries.append((seq, whole.take(slice(n * rows, (n + 1) * rows))))
+    return sorted(entries, key=itemgetter(0))
+
+
+def unpack_readings(body: bytes) -> Readings:
+    """All the polls of a block as one Readings, in arrival order: far quicker than one for each poll."""
+    groups: list[_Polls] = thaw(body, _Block).polls
+    if len(groups) == 1:
+        return _unstack(groups[0])
+    seqs = np.concatenate([_from_steps(polls.seqs).repeat(len(polls.layout.row_series)) for polls in groups])
+    return join([_unstack(polls) for polls in groups]).take(seqs.argsort(kind="stable"))
+
+
+def join(parts: Sequence[Readings]) -> Readings:
+    """The rows of the parts, one part after another. A column that a part lacks is unknown there."""
+    series: dict[Series, int] = {}
+    numbers = (np.array([series.setdefault(s, len(series)) for s in part.series], np.int32) for part in parts)
+    row_series = np.concatenate(
+        [number[part.row_series] for number, part in zip(numbers, parts, strict=True)]
+    )
+    pieces: dict[str, list[tuple[slice, Column]]] = defaultdict(list)
+    for part, end in zip(parts, np.cumsum([len(part.time) for part in parts]), strict=True):
+        for name, column in part.columns.items():
+            pieces[name].append((slice(end - len(part.time), end), column))
+    columns = {name: _column(of_name, len(row_series)) for name, of_name in pieces.items()}
+    return Readings(list(series), row_series, np.concatenate([part.time for part in parts]), columns)
+
+
+def _column(pieces: list[tuple[slice, Column]], rows: int) -> Column:
+    """Where the parts disagree on a counter's width it is a `counter`: a wrap then gives no rate, not a wrong one."""
+    values = np.zeros(rows, np.result_type(*{piece.values.dtype for _, piece in pieces}))
+    known = np.zeros(rows, bool)
+    for place, piece in pieces:
+        values[place], known[place] = piece.values, piece.known
+    return Column(min(piece.kind for _, piece in pieces), values, known)
+
+
+def _layout(poll: Readings) -> _Layout:
+    columns = tuple((name, column.kind, column.values.dtype.str) for name, column in poll.columns.items())
+    return _Layout(tuple(poll.series), tuple(poll.row_series.tolist()), columns)
+
+
+def _stack(layout: _Layout, seqs: Sequence[int], polls: Sequence[Readings]) -> _Polls:
+    shape = len(polls), len(layout.columns), len(layout.row_series)
+    values = np.array(
+        [[c.values.view(np.uint64) for c in poll.columns.values()] for poll in polls], np.uint64
+    )
+    known = np.array([[c.known for c in poll.columns.values()] for poll in polls], bool)
+    return _Polls(
+        layout,
+        _to_steps(np.array(seqs, np.int64)),
+        _to_steps(np.array([poll.time for poll in polls]).T),
+        _to_steps(values.reshape(shape).transpose(1, 2, 0)),
+        known.reshape(shape).transpose(1, 2, 0),
+    )
+
+
+def _unstack(polls: _Polls) -> Readings:
+    layout, values = polls.layout, _from_steps(polls.values)
+    columns = {
+        name: Column(kind, values[n].T.ravel().view(dtype), polls.known[n].T.ravel())
+        for n, (name, kind, dtype) in enumerate(layout.columns)
+    }
+    row_series = np.tile(np.array(layout.row_series, np.int32), values.shape[-1])
+    return Readings(
+        list(layout.series), row_series, _from_steps(polls.time).T.ravel().view(np.float64), columns
+    )
+
+
+def _to_steps(values: NDArray[Any]) -> NDArray[np.uint8]:
+    """Differences of the bit patterns, which wrap, and so are exact for any 64-bit type."""
+    steps = np.ascontiguousarray(np.diff(values.view(np.uint64), prepend=np.uint64(0)))
+    return np.moveaxis(steps[..., None].view(np.uint8), -1, 0)
+
+
+def _from_steps(planes: NDArray[np.uint8]) -> NDArray[np.uint64]:
+    steps = np.ascontiguousarray(np.moveaxis(planes, 0, -1)).view(np.uint64)[..., 0]
+    return steps.cumsum(-1, np.uint64)

@@ -1,0 +1,63 @@
+"""The pipeline's state at points in the journal. From any of them, the records that follow replay exactly."""
+
+import zstandard
+from msgspec import Struct
+
+from rulesift_agent.core.pipeline import Pipeline
+from rulesift_agent.store.database import Database
+
+_PART = 2 << 20  # bytes to a transaction, so that a large checkpoint never holds up a verdict
+
+
+class Checkpoint(Struct, frozen=True):
+    seq: int  # of the last record that it includes; 0 is the empty pipeline
+    time: float
+    anchor: bool  # kept until retention cuts history at a later one
+
+
+class Checkpoints:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def all(self) -> list[Checkpoint]:
+        """Oldest first. There is always one."""
+        rows = self._database.rows("SELECT seq, time, anchor FROM checkpoints ORDER BY seq")
+        return [Checkpoint(seq, time, bool(anchor)) for seq, time, anchor in rows]
+
+    def restore(self, checkpoint: Checkpoint) -> Pipeline:
+        if checkpoint.seq == 0:
+            return Pipeline()
+        parts = self._database.rows(
+            "SELECT data FROM checkpoint_parts WHERE seq = ? ORDER BY offset", checkpoint.seq
+        )
+        return Pipeline.restore(b"".join(zstandard.decompress(data) for (data,) in parts))
+
+    def save(self, checkpoint: Checkpoint, state: bytes) -> None:
+        """It counts only once every part is there. Then it replaces the one before, unless that is an anchor."""
+        if checkpoint.seq <= self.all()[-1].seq:
+            return
+        self.sweep()
+        for offset in range(0, len(state), _PART):
+            data = zstandard.compress(state[offset : offset + _PART], 1)
+            with self._database.transaction():
+                self._database.rows(
+                    "INSERT INTO checkpoint_parts VALUES (?, ?, ?)", checkpoint.seq, offset, data
+                )
+        with self._database.transaction():
+            self._database.rows("DELETE FROM checkpoints WHERE NOT anchor")
+            self._database.rows(
+                "INSERT INTO checkpoints VALUES (?, ?, ?)", checkpoint.seq, checkpoint.time, checkpoint.anchor
+            )
+        self.sweep()
+
+    def drop_before(self, checkpoint: Checkpoint) -> None:
+        with self._database.transaction():
+            self._database.rows("DELETE FROM checkpoints WHERE seq < ?", checkpoint.seq)
+        self.sweep()
+
+    def sweep(self) -> None:
+        """Delete the parts of checkpoints that were dropped, or never finished."""
+        stray = "SELECT rowid FROM checkpoint_parts WHERE seq NOT IN (SELECT seq FROM checkpoints)"
+        for (rowid,) in self._database.rows(stray):
+            with self._database.transaction():
+                self._database.rows("DELETE FROM checkpoint_parts WHERE rowid = ?", rowid)

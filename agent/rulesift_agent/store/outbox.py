@@ -1,0 +1,105 @@
+"""What is to be delivered, and how far each receiver has got. An entry points at alarms; it copies none."""
+
+from collections.abc import Collection, Iterable
+
+from msgspec import Struct
+
+from rulesift_agent.core.results import Incident, Judged, Verdict
+from rulesift_agent.store.alarms import AlarmLog
+from rulesift_agent.store.database import Database, thaw
+from rulesift_agent.store.incidents import Incidents
+from rulesift_rules.alarm import Alarm
+
+_PARCEL_ENTRIES = 500
+_PARCEL_ALARMS = 2000
+
+
+class Parcel(Struct):
+    """The next things to send to a receiver. Once they are sent, it has got to `position`."""
+
+    position: int
+    alarms: list[tuple[str, str, Alarm, Verdict]] = []  # id, source, alarm, verdict
+    incidents: dict[int, Incident] = {}
+
+
+class Outbox:
+    def __init__(self, database: Database, alarms: AlarmLog, incidents: Incidents) -> None:
+        self._database = database
+        self._alarms = alarms
+        self._incidents = incidents
+
+    def add(self, judged: Iterable[tuple[int, Judged]], incident_ids: Iterable[int]) -> None:
+        kept = ((seq, len(_chosen(j.verdicts, None))) for seq, j in judged if not j.alarms.backlog)
+        self._database.each("INSERT INTO outbox (incident) VALUES (?)", zip(incident_ids))
+        self._database.each("INSERT INTO outbox (alarms_seq, count) VALUES (?, ?)", (k for k in kept if k[1]))
+
+    def release(self, rule: str, since: float = 0.0) -> int:
+        """Send on the alarms that a rule held back, unless that was done before. Returns how many."""
+        sql = "SELECT seq, verdicts FROM alarms WHERE seq > ? AND time >= ? AND NOT backlog ORDER BY seq LIMIT 500"
+        held = [
+            (seq, rule, alarms)
+            for seq, verdicts in self._database.pages(sql, since)
+            if (alarms := len(_chosen(thaw(verdicts, list[Verdict]), rule)))
+        ]
+        insert = """INSERT OR IGNORE INTO outbox (alarms_seq, released_rule, count)
+                    SELECT seq, ?2, ?3 FROM alarms WHERE seq = ?1"""
+        with self._database.transaction():
+            end = self._end()
+            self._database.each(insert, held)
+            return self.pending(end)
+
+    def enrol(self, names: Collection[str]) -> dict[str, int]:
+        """Make these the receivers, and return the position of each.
+
+        A new receiver is not flooded with the past. It takes over from one that it replaces, if any.
+        """
+        with self._database.transaction():
+            known = dict(self._database.rows("SELECT name, position FROM receivers"))
+            start = min(
+                (known[name] for name in known if name not in names), default=self._end() if known else 0
+            )
+            positions = {name: known.get(name, start) for name in names}
+            if positions != known:
+                self._database.rows("DELETE FROM receivers")
+                self._database.each("INSERT INTO receivers VALUES (?, ?)", positions.items())
+        return positions
+
+    def parcel(self, after: int) -> Parcel:
+        parcel = Parcel(after)
+        sql = """SELECT position, incident, alarms_seq, released_rule FROM outbox
+                 WHERE position > ? ORDER BY position LIMIT ?"""
+        for position, incident_id, seq, rule in self._database.rows(sql, after, _PARCEL_ENTRIES):
+            if len(parcel.alarms) >= _PARCEL_ALARMS:
+                break
+            parcel.position = position
+            if seq is not None:
+                parcel.alarms += self._addressed(self._alarms.at(seq), rule)
+            elif incident := self._incidents.get(incident_id):
+                parcel.incidents[incident.id] = incident
+        return parcel
+
+    def delivered(self, name: str, position: int) -> None:
+        with self._database.transaction():
+            self._database.rows("UPDATE receivers SET position = ? WHERE name = ?", position, name)
+
+    def pending(self, after: int) -> int:
+        """How many alarms wait for a receiver at that position."""
+        return int(self._database.value("SELECT total(count) FROM outbox WHERE position > ?", after))
+
+    def pending_by_receiver(self) -> dict[str, int]:
+        positions = self._database.rows("SELECT name, position FROM receivers")
+        return {name: self.pending(position) for name, position in positions}
+
+    def _end(self) -> int:
+        return self._database.value("SELECT max(position) FROM outbox") or 0
+
+    def _addressed(self, judged: Judged, rule: str | None) -> list[tuple[str, str, Alarm, Verdict]]:
+        source, items, verdicts = judged.alarms.source, judged.alarms.items, judged.verdicts
+        chosen = _chosen(verdicts, rule)
+        return [(self._alarms.id(judged.first_number + n), source, items[n], verdicts[n]) for n in chosen]
+
+
+def _chosen(verdicts: list[Verdict], released_rule: str | None) -> list[int]:
+    if released_rule is None:
+        return [n for n, verdict in enumerate(verdicts) if verdict.kept]
+    return [n for n, verdict in enumerate(verdicts) if verdict.rule == released_rule and not verdict.kept]
