@@ -1,0 +1,1 @@
+"""SNMP polling. From the wire up: codec, session, walker, device, poller."""

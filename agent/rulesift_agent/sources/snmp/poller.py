@@ -1,0 +1,141 @@
+"""Polls every target once an interval, each at a moment of its own."""
+
+import asyncio
+import copy
+import logging
+import time
+import zlib
+from collections import Counter
+from dataclasses import dataclass, field
+
+from prometheus_client import CollectorRegistry
+
+from rulesift_agent.config.snmp import Snmp, Target
+from rulesift_agent.core.records import PollFailed
+from rulesift_agent.sources.intake import Intake
+from rulesift_agent.sources.snmp.device import Device
+from rulesift_agent.sources.snmp.metrics import PollMetrics
+from rulesift_agent.sources.snmp.session import PollError
+from rulesift_agent.sources.snmp.targets import TargetList
+from rulesift_rules.text import printable
+
+IN_FLIGHT = 256  # polls in each lane; each holds a socket
+_REREAD = 1.0  # seconds between looks at the file_sd files
+_STAGGER = 0.05  # seconds between the first polls of new targets
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Polled:
+    name: str
+    device: Device
+    task: asyncio.Task[None] = field(init=False)
+    up: bool = False
+    notes: set[str] = field(default_factory=set)  # what the log has already been told
+
+
+class Poller:
+    def __init__(self, intake: Intake, registry: CollectorRegistry) -> None:
+        self._intake = intake
+        self._metrics = PollMetrics(registry)
+        self._snmp = Snmp()
+        self._list = TargetList()
+        self._targets: dict[str, Target] = {}
+        self._polled: dict[str, _Polled] = {}
+        # Targets that did not answer last time have a lane of their own, and so never delay the others.
+        self._lanes = {up: asyncio.Semaphore(IN_FLIGHT) for up in (True, False)}
+        self._reconfigured = asyncio.Event()
+
+    def configure(self, snmp: Snmp) -> None:
+        """Targets that have not changed keep their schedule and all that was learned about them."""
+        self._snmp = snmp
+        self._list = copy.copy(self._list)  # a thread may still be rereading files with the old one
+        if (targets := self._list.changed(snmp)) is not None:
+            self._targets = targets
+        self._reconfigured.set()
+
+    def addresses(self) -> dict[str, tuple[str, ...]]:
+        """Every device that is polled, with what alarms may call it."""
+
+        def names(name: str, target: Target) -> tuple[str, ...]:
+            resolved = self._polled[name].device.resolver.addresses if name in self._polled else []
+            return tuple(dict.fromkeys([target.endpoint[0], *(a.host for a in resolved), *target.addresses]))
+
+        return {name: names(name, target) for name, target in self._targets.items()}
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                self._reconfigured.clear()
+                self._follow_targets(tasks)
+                await self._until_changed()
+
+    async def _until_changed(self) -> None:
+        while True:
+            try:
+                return await asyncio.wait_for(self._reconfigured.wait(), _REREAD)
+            except TimeoutError:
+                targets = (
+                    await asyncio.to_thread(self._list.changed, self._snmp) if self._snmp.file_sd else None
+                )
+            if targets is not None and not self._reconfigured.is_set():
+                self._targets = targets
+                return None
+
+    def _follow_targets(self, tasks: asyncio.TaskGroup) -> None:
+        snmp = self._snmp
+        wanted = {name: (t, snmp.credentials_of(t), snmp.interval) for name, t in self._targets.items()}
+        for name, polled in list(self._polled.items()):
+            if wanted.get(name) != (polled.device.target, polled.device.credentials, polled.device.interval):
+                self._polled.pop(name).task.cancel()
+                if name not in wanted:
+                    self._metrics.up.remove(name)
+        for number, name in enumerate([name for name in wanted if name not in self._polled]):
+            polled = self._polled[name] = _Polled(name, Device(*wanted[name]))
+            polled.task = tasks.create_task(self._keep_polling(polled, number * _STAGGER))
+        self._metrics.labels = {name: target.labels for name, target in self._targets.items()}
+        self._metrics.broken_files.set(len(self._list.broken))
+
+    async def _keep_polling(self, polled: _Polled, first: float) -> None:
+        interval = polled.device.interval
+        # The moment keeps clear of a window's edges, so that jitter leaves one reading in each window.
+        phase = interval * (0.05 + 0.8 * zlib.crc32(polled.name.encode()) / 2**32)
+        await asyncio.sleep(first if first < interval / 10 else (phase - time.time()) % interval)
+        while True:
+            started = time.monotonic()
+            await self._poll(polled, started + 0.9 * interval)
+            rest = max(0.0, started + interval / 2 - time.monotonic())
+            await asyncio.sleep(rest + (phase - time.time() - rest) % interval)
+            if missed := max(0, int((time.monotonic() - started) / interval - 0.6)):
+                self._metrics.polls.labels("missed").inc(missed)
+
+    async def _poll(self, polled: _Polled, deadline: float) -> None:
+        traffic = Counter[str]()
+        async with self._lanes[polled.up]:
+            started = time.monotonic()
+            if started >= deadline:
+                self._metrics.polls.labels("missed").inc()
+                return
+            try:
+                sample = await polled.device.poll(deadline - started, traffic)
+            except PollError as error:
+                self._intake.offer(PollFailed(time.time(), polled.name, str(error)))
+                self._note(polled, "failed", [str(error)])
+            else:
+                self._intake.offer(sample.readings(polled.name))
+                self._metrics.duration.observe(time.monotonic() - started)
+                self._note(polled, "partial" if sample.problems else "ok", sample.problems)
+        self._metrics.count(traffic)
+
+    def _note(self, polled: _Polled, result: str, problems: list[str]) -> None:
+        was_down = polled.notes and not polled.up
+        polled.up = result != "failed"
+        self._metrics.up.labels(polled.name).set(polled.up)
+        self._metrics.polls.labels(result).inc()
+        if was_down and polled.up:
+            _log.info("%s answers again", printable(polled.name))
+        notes = {f"poll {result}: {problem}" for problem in problems}
+        for note in sorted(notes - polled.notes):
+            _log.warning("%s: %s", printable(polled.name), note)
+        polled.notes = notes

@@ -1,0 +1,108 @@
+"""What a device's ports are called, how fast they are, and which of their counters to believe."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from rulesift_agent.config.snmp import Polling
+from rulesift_agent.sources.snmp.codec import Value, decode_index
+from rulesift_agent.sources.snmp.mib import TWINS
+from rulesift_agent.sources.snmp.walker import Row
+
+Table = Mapping[str, dict[Row, Value]]
+
+_MAX_TEXT = 255  # the MIB's own limit
+_SATURATED = (2**32 - 2, 2**32 - 1, 2**31 - 1)
+_SLOWEST, _FASTEST = 1200, 10**14  # bit/s; outside these, the agent means another unit
+_PAROLE = 3  # polls in which a stuck 64-bit counter must move before it is believed again
+
+
+class Port(NamedTuple):
+    index: int
+    name: str
+    alias: str
+    speed: float | None  # bit/s
+
+
+def list_ports(inventory: Table, polling: Polling) -> dict[Row, Port]:
+    """The ports that pass the filter, in ifIndex order, under names that are unique on the device."""
+    rows = set[Row]().union(*inventory.values())
+    indexes = sorted((index, row) for row in rows if (index := decode_index(row)) is not None)
+    names = {
+        row: text(inventory["ifName"].get(row)) or text(inventory["ifDescr"].get(row)) or f"#{index}"
+        for index, row in indexes
+    }
+    taken = Counter(names.values())
+    ports = {}
+    for index, row in indexes:
+        name = given = names[row]
+        while taken[name] > (name == given):
+            name = f"{name}#{index}"
+        known_as = given, name
+        if _matches(known_as, polling.interfaces.include) and not _matches(
+            known_as, polling.interfaces.exclude
+        ):
+            overrides = (speed for pattern, speed in polling.speeds.items() if _matches(known_as, [pattern]))
+            declared = link_speed(inventory["ifSpeed"].get(row), inventory["ifHighSpeed"].get(row))
+            ports[row] = Port(index, name, text(inventory["ifAlias"].get(row)), next(overrides, declared))
+    return ports
+
+
+def _matches(names: Iterable[str], patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns for name in names)
+
+
+def text(value: Value) -> str:
+    """One clean line from any bytes: a label must never cost a counter."""
+    if not isinstance(value, bytes):
+        return ""
+    decoded = re.sub(r"\s", " ", value[:_MAX_TEXT].decode(errors="replace"))
+    return "".join(filter(str.isprintable, decoded)).strip()
+
+
+def link_speed(if_speed: Value, if_high_speed: Value) -> float | None:
+    """Bit/s from ifSpeed (bit/s, up to 2^32) and ifHighSpeed (Mbit/s), or None if they make no sense."""
+    low = if_speed if isinstance(if_speed, int) and if_speed not in _SATURATED else 0
+    high = if_high_speed if isinstance(if_high_speed, int) and if_high_speed not in _SATURATED else 0
+    if low > 0 and low == high:  # one of them is in the other's unit
+        speed = low if low >= 10**6 else low * 10**6
+    elif low > 0 and math.isclose(low, high * 10**6, abs_tol=10**6):
+        speed = low
+    elif low <= 0 or (high * 10**6) % 2**32 == low or (high * 10**6 >= 2**32 and low >= 10**9):
+        speed = high * 10**6  # ifSpeed is absent, has wrapped, or has stopped at a ceiling of its own
+    else:
+        speed = low if high <= 0 else 0
+    return float(speed) if _SLOWEST <= speed <= _FASTEST else None
+
+
+class Widths:
+    """Chooses between each 32-bit counter and its 64-bit twin, by port and by counter.
+
+    The 64-bit one is taken unless the port lacks it, or it stands still while the 32-bit one moves.
+    """
+
+    def __init__(self) -> None:
+        self.stuck: dict[tuple[str, Row], int] = {}  # with the polls that each has still to move in
+        self._last: Table = {}
+
+    def choose(self, table: Table) -> Table:
+        """The table, with only the better of each pair of twins."""
+        chosen = dict(table)
+        for name, twin in TWINS.items():
+            narrow, wide = dict(table[name]), dict(table[twin])
+            last_narrow, last_wide = self._last.get(name, {}), self._last.get(twin, {})
+            for row, value in table[twin].items():
+                if value is None:
+                    continue
+                if value != last_wide.get(row, 0):
+                    if self.stuck and (polls := self.stuck.pop((name, row), 0)) > 1:
+                        self.stuck[name, row] = polls - 1
+                elif narrow.get(row) is not None and narrow[row] != last_narrow.get(row, 0):
+                    self.stuck[name, row] = _PAROLE
+                (wide if self.stuck and (name, row) in self.stuck else narrow).pop(row, None)
+            chosen[name], chosen[twin] = narrow, wide
+        self._last = table
+        return chosen

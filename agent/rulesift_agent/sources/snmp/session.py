@@ -1,0 +1,135 @@
+"""Requests and replies over UDP, for every SNMP version.
+
+Each poll has a socket of its own. So a late reply cannot reach the next poll, and no target can fill
+a buffer that another needs.
+"""
+
+import asyncio
+import secrets
+import socket
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol, Self
+
+from rulesift_agent.sources.snmp import codec
+from rulesift_agent.sources.snmp.codec import MalformedError, Oid, Reply, Request
+
+_MAX_DATAGRAM = 65535
+_MAX_HANDSHAKES = 4  # version 3 needs two: one for the engine's ID, and one for its clock
+
+
+class PollError(Exception):
+    """Why a device cannot be read, in words for its operator."""
+
+
+class NoAnswerError(PollError):
+    pass
+
+
+class HandshakeError(Exception):
+    """The agent has told the envelope something, and the request must be sealed and sent anew."""
+
+
+class Envelope(Protocol):
+    """What goes around a request: a community, or version 3's security."""
+
+    async def seal(self, request: Request) -> bytes: ...
+
+    async def open(self, datagram: bytes) -> Reply:
+        """Raises MalformedError, HandshakeError, or PollError if the agent refuses the credentials."""
+
+    def forget(self) -> None:
+        """Drop what was learned about the agent, which may since have been replaced."""
+
+
+class Community(Envelope):
+    def __init__(self, version: int, community: str) -> None:
+        self._version = version
+        self._community = community.encode(errors="surrogateescape")
+
+    async def seal(self, request: Request) -> bytes:
+        return codec.encode_message(self._version, self._community, request)
+
+    async def open(self, datagram: bytes) -> Reply:
+        return codec.decode_message(datagram)
+
+    def forget(self) -> None:
+        pass
+
+
+class Address(NamedTuple):
+    family: socket.AddressFamily
+    socket_address: tuple[Any, ...]
+
+    @property
+    def host(self) -> str:
+        return str(self.socket_address[0])
+
+
+class Session:
+    def __init__(
+        self, address: Address, envelope: Envelope, timeout: float, retries: int, traffic: Counter[str]
+    ) -> None:
+        self.answered_from: str | None = None
+        self._address = address
+        self._envelope = envelope
+        self._timeout = timeout
+        self._retries = retries
+        self._traffic = traffic
+        self._loop = asyncio.get_running_loop()
+
+    def __enter__(self) -> Self:
+        # Not connected: a multi-homed agent may answer from another address. The random ID vouches for it.
+        self._socket = socket.socket(self._address.family, socket.SOCK_DGRAM)
+        self._socket.setblocking(False)
+        self._loop.add_reader(self._socket, self._wake)
+        self._waiter: asyncio.Future[None] = self._loop.create_future()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._loop.remove_reader(self._socket)
+        self._socket.close()
+
+    async def request(self, kind: int, oids: Sequence[Oid], repetitions: int = 0) -> Reply:
+        """Every try carries the same ID, so a slow answer to an earlier one still counts."""
+        request = Request(secrets.randbits(31), kind, oids, repetitions)
+        timeouts = handshakes = 0
+        while timeouts <= self._retries and handshakes <= _MAX_HANDSHAKES:
+            self._socket.sendto(await self._envelope.seal(request), self._address.socket_address)
+            self._traffic["requests"] += 1
+            try:
+                if reply := await self._reply_to(request):
+                    self._traffic["varbinds"] += len(reply.varbinds)
+                    return reply
+                self._traffic["timeouts"] += 1
+                timeouts += 1
+            except HandshakeError:
+                handshakes += 1
+        if handshakes > _MAX_HANDSHAKES:
+            raise PollError("the agent keeps changing its engine ID or its clock")
+        raise NoAnswerError("no answer")
+
+    async def _reply_to(self, request: Request) -> Reply | None:
+        deadline = self._loop.time() + self._timeout
+        while self._loop.time() < deadline:
+            self._waiter = self._loop.create_future()
+            timer = self._loop.call_at(deadline, self._wake)
+            try:
+                await self._waiter
+                datagram, source = self._socket.recvfrom(_MAX_DATAGRAM)
+                reply = await self._envelope.open(datagram)
+            except BlockingIOError:
+                continue
+            except MalformedError:
+                self._traffic["malformed"] += 1
+                continue
+            finally:
+                timer.cancel()
+            if reply.id == request.id:
+                self.answered_from = source[0]
+                return reply
+        return None
+
+    def _wake(self) -> None:
+        if not self._waiter.done():
+            self._waiter.set_result(None)
