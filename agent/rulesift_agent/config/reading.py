@@ -1,13 +1,24 @@
 """What a log or table may leave unsaid, and the user can say for it."""
 
-from typing import Literal
+from typing import Annotated, Literal
+from zoneinfo import ZoneInfo
 
-from msgspec import Struct
+from msgspec import Meta, Struct
+
+DateOrder = Literal["dmy", "mdy", "ymd"]
 
 
 class Reading(Struct, frozen=True, kw_only=True):
-    timezone: str = "UTC"  # of times that name no zone
-    year: int | None = None  # of times that name no year
-    date_order: Literal["dmy", "mdy", "ymd"] | None = None
-    severity: int | None = None  # of alarms whose format has none
+    timezone: str | None = None  # of times that name no zone; None is UTC in a trace, this machine's live
+    year: Annotated[int, Meta(ge=1970, le=2099)] | None = None  # of the first time that names no year
+    date_order: DateOrder | None = None
+    severity: Annotated[int, Meta(ge=1, le=255)] | None = None  # of alarms whose format has none
     sensor: str = ""  # of alarms that name none
+
+    def __post_init__(self) -> None:
+        try:
+            ZoneInfo(self.timezone or "UTC")
+        except (KeyError, ValueError, OSError):
+            raise ValueError(
+                f"{self.timezone!r} is not a time zone; write one such as UTC or Europe/Berlin"
+            ) from None

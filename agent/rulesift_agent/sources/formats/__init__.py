@@ -1,0 +1,1 @@
+"""Alarm logs, line by line. One reader serves a replayed file, a followed file, MQTT and syslog."""

@@ -1,0 +1,58 @@
+"""Suricata's EVE JSON."""
+
+from datetime import datetime
+
+import msgspec
+from msgspec import Struct
+
+from rulesift_agent.sources.formats.clock import Clock
+from rulesift_agent.sources.formats.fields import WITH_PORTS, Id, Port, address, protocol
+from rulesift_rules.alarm import Alarm
+
+
+class _Alert(Struct, gc=False):
+    signature_id: Id | None = None
+    gid: Id = 1
+    signature: str = ""
+    severity: Id | None = None
+
+
+class _Event(Struct, gc=False):
+    event_type: str
+    timestamp: datetime | None = None
+    alert: _Alert | None = None
+    host: str | dict[str, msgspec.Raw] = ""  # `sensor-name`; a log shipper puts an object in its place
+    src_ip: str = ""
+    src_port: Port | None = None
+    dest_ip: str = ""
+    dest_port: Port | None = None
+    proto: str = ""
+
+
+# Not strict, because Wazuh and some shippers turn every number into a string.
+_decode = msgspec.json.Decoder(_Event, strict=False).decode
+
+
+def read_eve(line: bytes | msgspec.Raw, clock: Clock) -> Alarm | None:
+    event = _decode(line)
+    if event.event_type != "alert":
+        return None
+    alert = event.alert
+    if event.timestamp is None or alert is None or not (alert.signature or alert.signature_id):
+        raise ValueError("an EVE alert needs a timestamp and a signature")
+    proto = protocol(event.proto)
+    has_ports = proto in WITH_PORTS
+    return Alarm(
+        clock.seconds(event.timestamp),
+        alert.signature,
+        "suricata",
+        alert.gid,
+        alert.signature_id,
+        alert.severity or None,
+        event.host if isinstance(event.host, str) else "",
+        address(event.src_ip),
+        event.src_port if has_ports else None,
+        address(event.dest_ip),
+        event.dest_port if has_ports else None,
+        proto,
+    )

@@ -1,0 +1,151 @@
+"""From lines to alarms. Each line is recognised by itself, so one stream may mix formats."""
+
+import re
+from collections.abc import Callable
+
+import msgspec
+
+from rulesift_agent.config.reading import Reading
+from rulesift_agent.sources.formats import snort, syslog, zeek
+from rulesift_agent.sources.formats.clock import Clock
+from rulesift_agent.sources.formats.eve import read_eve
+from rulesift_agent.sources.formats.fast import RULE, read_alert, read_fast
+from rulesift_agent.sources.formats.wazuh import read_wazuh
+from rulesift_rules.alarm import UNREADABLE, Alarm
+
+MAX_LINE = 4 << 20  # bytes
+
+_RULE_WITHIN = 50  # characters of a syslog message: only an action, such as [Drop], comes before the rule
+_MAY_BE_ALARM = re.compile(r"\[\d+:\d+:\d+\]|\[Priority: |^(?:CEF|LEEF):|^Alert Level: ")
+_decode_keys = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+class AlarmReader:
+    """Inside, a line gives an alarm, or None if it is understood and is no alarm, or raises ValueError."""
+
+    def __init__(self, reading: Reading, live: bool) -> None:
+        self.bad: list[tuple[int, str]] = []  # of the last `read`: the index of each bad line, and the cause
+        self._reading = reading
+        self._live = live
+        self._clock = Clock(reading, live)
+        self._full = snort.FullAlert()
+        self._zeek = zeek.ZeekTable()
+
+    @property
+    def unfinished(self) -> int:
+        """How many of the last lines belong to an alarm that needs more. A blank line ends it."""
+        return len(self._full.lines)
+
+    def next_file(self) -> None:
+        self._clock.next_file()
+        self._full = snort.FullAlert()
+        self._zeek = zeek.ZeekTable()
+
+    def read(self, lines: list[bytes], now: float) -> list[Alarm]:
+        """The alarms in these whole lines. `now` is when they arrived, or when their file was last written."""
+        clock, live = self._clock, self._live
+        clock.now, self.bad = now, []
+        alarms: list[Alarm] = []
+        for index, line in enumerate(lines):
+            if len(line) > MAX_LINE:
+                self._refuse(index, line[:MAX_LINE], f"longer than the limit of {MAX_LINE >> 20} MiB", alarms)
+                continue
+            try:
+                alarm = read_eve(line, clock)  # by far the most common, so it costs no look at the line
+            except (ValueError, RecursionError):
+                self._read_other(index, line, alarms)
+                continue
+            if alarm is not None:
+                if live:
+                    alarm.raw = line
+                alarms.append(alarm)
+        if self._reading.severity or self._reading.sensor:
+            self._fill_in(alarms)
+        return alarms
+
+    def _read_other(self, index: int, line: bytes, alarms: list[Alarm]) -> None:
+        # A file that was truncated under its writer starts with NULs.
+        text = line.decode("utf-8-sig", "replace").strip("\0\r\n ")
+        full = self._full
+        if full.lines and (not text or full.is_title(text)):
+            self._take_full(index, alarms)
+        if full.lines or full.is_title(text):
+            if full.add(text):
+                self._take_full(index, alarms)
+        elif text.strip():
+            self._keep(index, line, lambda: self._one_line(text), alarms)
+        else:
+            full.end_details()
+
+    def _take_full(self, index: int, alarms: list[Alarm]) -> None:
+        raw = "\n".join(self._full.lines).encode()
+        self._keep(index, raw, lambda: self._full.take(self._clock), alarms)
+
+    def _keep(self, index: int, raw: bytes, read: Callable[[], Alarm | None], alarms: list[Alarm]) -> None:
+        try:
+            if alarm := read():
+                alarm.raw = raw if self._live else b""
+                alarms.append(alarm)
+        except ValueError as error:
+            self._refuse(index, raw, str(error)[:200], alarms)
+        except RecursionError:
+            self._refuse(index, raw, "nested deeper than the limit of about 1,000 levels", alarms)
+
+    def _refuse(self, index: int, raw: bytes, cause: str, alarms: list[Alarm]) -> None:
+        self.bad.append((index, cause))
+        if self._live:
+            alarms.append(Alarm(self._clock.now, f"Unreadable line: {cause}", UNREADABLE, raw=raw))
+
+    def _one_line(self, text: str) -> Alarm | None:
+        if text.startswith("{"):
+            return self._json(text.encode())
+        if alarm := read_fast(text, self._clock) or snort.read_csv(text, self._clock):
+            return alarm
+        if self._zeek.owns(text):
+            return self._zeek.read(text, self._clock)
+        if message := syslog.unwrap(text):
+            if alarm := self._syslog(message):
+                alarm.sensor = alarm.sensor or message.host
+            return alarm
+        if self._full.is_detail(text):
+            return None
+        raise ValueError("not an alarm in any format that rulesift reads")
+
+    def _json(self, line: bytes) -> Alarm | None:
+        keys = _decode_keys(line)
+        if "_source" in keys:  # a hit of Elasticsearch or the Wazuh indexer
+            return self._json(bytes(keys["_source"]))
+        if "event_type" in keys:
+            return read_eve(line, self._clock)
+        if bytes(keys.get("rule", b"")).startswith(b"{"):
+            return read_wazuh(line, self._clock)
+        if "note" in keys:
+            return zeek.read_json(line, self._clock)
+        if "ts" in keys and not keys.keys().isdisjoint(("uid", "_path", "id.orig_h")):
+            return None  # another of Zeek's logs
+        if not keys.keys().isdisjoint(("rule", "sid", "pkt_num", "src_ap", "src_addr")):
+            return snort.read_json(line, self._clock)
+        raise ValueError("JSON, but not that of Suricata, Snort, Wazuh or Zeek")
+
+    def _syslog(self, message: syslog.Message) -> Alarm | None:
+        """A system log holds every program's lines. One that has no mark of an alarm is not bad."""
+        text, clock = message.text, self._clock
+        if text.startswith("{"):
+            return self._json(text.encode())
+        if alarm := read_fast(text, clock) or snort.read_csv(text, clock):
+            return alarm
+        if rule := RULE.search(text, 0, _RULE_WITHIN):
+            time = clock.syslog(message.time) if message.time else clock.now
+            engine = next((name for name in ("suricata", "snort") if name in message.program), "")
+            return read_alert(text[rule.start() :], time, engine)
+        if self._zeek.owns(row := text.replace("#011", "\t")):  # as rsyslog writes a tab
+            return self._zeek.read(row, clock)
+        if _MAY_BE_ALARM.search(text):
+            raise ValueError("a syslog message that may be an alarm, in no format that rulesift reads")
+        return None
+
+    def _fill_in(self, alarms: list[Alarm]) -> None:
+        for alarm in alarms:
+            alarm.sensor = alarm.sensor or self._reading.sensor
+            if alarm.engine != UNREADABLE:
+                alarm.severity = alarm.severity or self._reading.severity

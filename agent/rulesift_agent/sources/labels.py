@@ -1,0 +1,111 @@
+"""The labels file: `start,end,device,interface,label`, as typed in a spreadsheet."""
+
+import difflib
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+import polars as pl
+
+from rulesift_agent.config.reading import Reading
+from rulesift_agent.core.history import History, Label
+from rulesift_agent.sources.traces.columns import DEVICE, INTERFACE, text
+from rulesift_agent.sources.traces.files import TraceFile
+from rulesift_agent.sources.traces.table import LINE, find_table
+from rulesift_agent.sources.traces.times import NOT_A_TIME, Times
+from rulesift_rules.anomaly import NORMAL, NOVEL
+from rulesift_rules.errors import UserError
+from rulesift_rules.times import iso
+
+_SPELLINGS = {
+    "start": ("start", "starttime", "from", "begin", "started"),
+    "end": ("end", "endtime", "to", "until", "stop", "ended"),
+    "device": DEVICE,
+    "interface": INTERFACE,
+    "label": ("label", "fault", "incident"),
+}
+
+
+def read_labels(path: Path, reading: Reading) -> list[Label]:
+    """A bad line refuses the file: passing over a label would teach that its fault is normal."""
+    file = TraceFile(path, warn=lambda _note: None)
+    table = find_table(file, lambda names: sum(not names.isdisjoint(s) for s in _SPELLINGS.values()) > 2)
+    if table is None:
+        if not file.head:
+            return []
+        raise UserError(f"{path}: no header; the first line should be {','.join(_SPELLINGS)}")
+    sources = {name: table.find(spellings) for name, spellings in _SPELLINGS.items()}
+    if missing := [name for name, source in sources.items() if source is None and name != "interface"]:
+        raise UserError(f"{path}: no column called {missing[0]}; the columns are {','.join(_SPELLINGS)}")
+    rows = pl.concat(list(table.frames()) or [table.sample()])
+    if file.complaints:
+        raise UserError(file.complaints[0])
+    rows = rows.select(LINE, **{name: text(rows, source) for name, source in sources.items()})
+    rows = rows.filter(~pl.col("start").str.starts_with("#"))
+    both = pl.concat([rows["start"], rows["end"]])
+    seconds = Times(str(path), reading, lambda: [both]).seconds(both)
+    spelling = _one_spelling(rows["label"])
+    labels = []
+    for row, start, end in zip(rows.to_dicts(), seconds[: len(rows)], seconds[len(rows) :], strict=True):
+        if fault := _fault(row, start, end):
+            raise UserError(f"{path}, line {row[LINE]}: {fault}")
+        labels.append(Label(start, end, row["device"], row["interface"], spelling[row["label"].casefold()]))
+    return labels
+
+
+def _fault(row: dict[str, str], start: float | None, end: float | None) -> str | None:
+    for name in ("start", "end", "device", "label"):
+        if not row[name]:
+            return f"the {name} is empty"
+    if start is None or end is None:
+        name = "start" if start is None else "end"
+        return f"{name}: {row[name][:60]!r} {NOT_A_TIME}"
+    if end <= start:
+        return f"the end, {iso(end)}, is not after the start, {iso(start)}"
+    return None
+
+
+def _one_spelling(labels: Iterable[str]) -> dict[str, str]:
+    """A spreadsheet capitalises as one types. Labels that differ only so are one, spelled as most are."""
+    rarest_first = reversed(Counter(labels).most_common())
+    return {label.casefold(): label for label, _ in rarest_first} | {NORMAL: NORMAL, NOVEL: NOVEL}
+
+
+def unmatched(labels: Iterable[Label], history: History) -> list[str]:
+    """A message for each label that covers no reading."""
+    spans: dict[str, dict[str, tuple[float, float]]] = {}
+    for (device, interface), span in history.series().items():
+        spans.setdefault(device, {})[interface] = span
+    causes = ((label, _why_unmatched(label, spans)) for label in labels)
+    return [
+        f"the label {label.label} from {iso(label.start)} to {iso(label.end)} matches nothing: {cause}"
+        for label, cause in causes
+        if cause
+    ]
+
+
+def _why_unmatched(label: Label, spans: dict[str, dict[str, tuple[float, float]]]) -> str | None:
+    if label.device not in spans:
+        return f"there is no device {label.device}{_hint(label.device, spans)}"
+    ports = spans[label.device]
+    if label.interface and label.interface not in ports:
+        return f"{label.device} has no interface {label.interface}{_hint(label.interface, ports)}"
+    chosen = [ports[label.interface]] if label.interface else ports.values()
+    if any(label.start <= last and first < label.end for first, last in chosen):
+        return None
+    first, last = min(span[0] for span in chosen), max(span[1] for span in chosen)
+    return f"{label.device} was read from {iso(first)} to {iso(last)}; check the date and the time zone"
+
+
+def _hint(name: str, known: Iterable[str]) -> str:
+    spellings = {other.casefold(): other for other in known}
+    close = difflib.get_close_matches(name.casefold(), spellings, n=1)
+    return f"; did you mean {spellings[close[0]]}?" if close else ""
+
+
+def parse_time(text: str, reading: Reading) -> float:
+    cells = pl.Series([text.strip()])
+    seconds: float | None = Times("the time", reading, lambda: [cells]).seconds(cells)[0]
+    if seconds is None:
+        raise UserError(f"{text!r} {NOT_A_TIME}")
+    return seconds

@@ -1,0 +1,1 @@
+"""Recorded counters and alarms: the files that `mine` and `replay` are given."""

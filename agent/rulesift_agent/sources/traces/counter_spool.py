@@ -1,0 +1,104 @@
+"""The readings of a trace, from any number of files, as one sequence in time order."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from rulesift_agent.core.readings import Column, Kind, Readings, Series
+from rulesift_agent.core.records import Settings
+from rulesift_agent.sources.traces.columns import kind_and_name
+from rulesift_agent.sources.traces.spool import POSITION, Spool
+from rulesift_rules.errors import UserError
+
+_KEYS = ["device", "interface"]
+_USUAL_INTERVALS = (1, 2, 5, 10, 15, 20, 30, 60, 120, 180, 300, 600, 900, 1800, 3600, 7200, 21600, 86400)
+_JITTER = 0.05
+
+
+class CounterSpool:
+    def __init__(self) -> None:
+        self.spool = Spool()
+        self._numbers: dict[Series, int] = {}
+        self._kinds: dict[str, tuple[Kind, Path]] = {}
+
+    def add(self, frame: pl.DataFrame, path: Path) -> None:
+        for kind, name in map(kind_and_name, frame.drop("time", *_KEYS).columns):
+            first_kind, first_path = self._kinds.setdefault(name, (kind, path))
+            if kind != first_kind:
+                raise UserError(
+                    f"{name} is a {first_kind} in {first_path} and a {kind} in {path}; give one of the two"
+                )
+        names = frame.select(_KEYS).unique(maintain_order=True)
+        numbers = [self._numbers.setdefault(Series(*name), len(self._numbers)) for name in names.iter_rows()]
+        names = names.with_columns(series=pl.Series(numbers, dtype=pl.Int32))
+        self.spool.add(frame.join(names, on=_KEYS, maintain_order="left").drop(_KEYS))
+
+    def readings(self, before: float) -> Iterator[Readings]:
+        series = list(self._numbers)
+        for frame in self.spool.by_time(before):
+            if self._survey.repeats:  # as when each variable has a file of its own, or two exports overlap
+                frame = frame.group_by("time", "series", maintain_order=True).agg(
+                    pl.all().last(ignore_nulls=True)
+                )
+            columns = {}
+            for cells in frame.drop("time", "series", POSITION):
+                kind, name = kind_and_name(cells.name)
+                known = cells.is_not_null().to_numpy()
+                columns[name] = Column(kind, cells.fill_null(0).to_numpy(writable=True), known)
+            yield Readings(
+                series,
+                frame["series"].to_numpy(writable=True),
+                frame["time"].to_numpy(writable=True),
+                columns,
+            )
+
+    def spans(self, before: float) -> dict[Series, tuple[float, float]]:
+        survey = self._survey if before > self.spool.end else _Survey(self.spool, len(self._numbers), before)
+        return {
+            series: (float(survey.first[number]), float(survey.last[number]))
+            for series, number in self._numbers.items()
+            if np.isfinite(survey.first[number])
+        }
+
+    @property
+    def window(self) -> float:
+        """The median time between a series' readings, as the interval that its poller was likely given."""
+        if not self._survey.gaps:
+            return Settings().window
+        gaps, counts = np.array(sorted(self._survey.gaps.items())).T
+        median = float(gaps[np.searchsorted(counts.cumsum(), counts.sum() / 2)])
+        nearest = min(_USUAL_INTERVALS, key=lambda interval: abs(median / interval - 1))
+        if abs(median / nearest - 1) <= _JITTER:
+            return float(nearest)
+        # Up to two digits, since a window shorter than the spacing is often empty.
+        step = 10.0 ** max(math.floor(math.log10(median)) - 1, 0 if median > 1 else -3)
+        return round(math.ceil(0.99 * median / step) * step, 3)
+
+    @cached_property
+    def _survey(self) -> "_Survey":
+        return _Survey(self.spool, len(self._numbers), np.inf)
+
+
+class _Survey:
+    """One pass over the times alone."""
+
+    def __init__(self, spool: Spool, count: int, before: float) -> None:
+        self.first, self.last = np.full(count, np.inf), np.full(count, np.nan)
+        self.gaps: Counter[float] = Counter()
+        self.repeats = False  # whether any series has two rows at one time
+        for frame in spool.by_time(before, ["time", "series"]):
+            order = np.argsort(frame["series"].to_numpy(), kind="stable")
+            series, time = frame["series"].to_numpy()[order], frame["time"].to_numpy()[order]
+            opens = np.diff(series, prepend=-1) != 0
+            gaps = time - np.where(opens, self.last[series], np.roll(time, 1))
+            self.repeats |= bool((gaps == 0).any())
+            rounded = pl.Series(gaps[gaps > 0]).round_sig_figs(3)
+            self.gaps.update(dict(rounded.value_counts().iter_rows()))
+            self.first[series[opens]] = np.minimum(self.first[series[opens]], time[opens])
+            closes = np.roll(opens, -1)
+            self.last[series[closes]] = time[closes]

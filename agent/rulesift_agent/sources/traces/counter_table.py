@@ -1,0 +1,90 @@
+"""The counter table: `time,device[,interface]`, then a column for each variable."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from rulesift_agent.config.reading import Reading
+from rulesift_agent.sources.traces import columns
+from rulesift_agent.sources.traces.columns import DEVICE, INTERFACE, TimeColumn, is_count
+from rulesift_agent.sources.traces.numbers import DecimalMark, as_counts, as_floats, decimal_mark, is_blank
+from rulesift_agent.sources.traces.table import Table
+from rulesift_agent.sources.traces.times import NOT_A_TIME
+from rulesift_rules.errors import UserError
+
+# A spreadsheet shows a number of 12 digits or more as 5.13499E+14, and saves what it shows.
+_ROUNDED = r"^\d([.,]\d{1,5})?E\+1[1-9]$"
+_STATUS = ("up", "down", "testing", "unknown", "dormant", "notpresent", "lowerlayerdown")  # from 1
+
+
+def read_counter_table(table: Table, reading: Reading) -> Iterator[pl.DataFrame]:
+    time, device = TimeColumn(table, reading, exact=True), table.find(DEVICE)
+    interface = table.find((*INTERFACE, "ifindex"))
+    sample = table.sample()
+    variables = _variables(table, sample, {*time.columns, device, interface})
+    whole = [source for source, name in variables.items() if is_count(name) and columns.is_mib(_name(name))]
+    mark = decimal_mark(table, sample, variables, whole)
+    types = {source: pl.UInt64 if is_count(name) else pl.Float64 for source, name in variables.items()}
+    for frame in table.frames(types if mark == "." else None, pad=False):
+        keys = {
+            "time": time.seconds(frame),
+            "device": columns.text(frame, device),
+            "interface": columns.text(frame, interface),
+        }
+        values = {source: numbers(frame[source], name, mark) for source, name in variables.items()}
+        wrong = {time.column: (keys["time"].is_null(), NOT_A_TIME)}
+        wrong[device or time.column] = (keys["device"] == "", "is empty")
+        table.complain(frame, wrong | unread(frame, values))
+        rows = pl.DataFrame(keys | {variables[source]: cells for source, cells in values.items()})
+        yield rows.filter(pl.col("time").is_not_null(), pl.col("device") != "")
+
+
+def numbers(cells: pl.Series, column: str, mark: DecimalMark) -> pl.Series:
+    """The values of one variable; null where a cell is no number of its kind."""
+    if cells.dtype == pl.String and is_count(column):
+        cells = cells.set(cells.str.contains(_ROUNDED).fill_null(False), None)
+    elif cells.dtype == pl.String and _name(column) in ("ifOperStatus", "ifAdminStatus"):
+        words = cells.str.to_lowercase().str.replace(r"\(\d\)$", "")
+        cells = words.replace({word: str(number) for number, word in enumerate(_STATUS, 1)})
+    return as_counts(cells, mark) if is_count(column) else as_floats(cells, mark)
+
+
+def unread(frame: pl.DataFrame, values: dict[str, pl.Series]) -> dict[str, tuple[pl.Series, str]]:
+    """For `Table.complain`: the cells that hold something, and gave no value."""
+    wrong = {}
+    for source, read in values.items():
+        cells = frame[source]
+        if read.null_count() > cells.null_count():
+            rounded = cells.cast(pl.String).str.contains(_ROUNDED).any()
+            cause = "was rounded by a spreadsheet" if rounded else "is not a number of this column's kind"
+            wrong[source] = read.is_null() & ~is_blank(cells), f"{cause}, and is taken as missing"
+    return wrong
+
+
+def _variables(table: Table, sample: pl.DataFrame, keys: set[str | None]) -> dict[str, str]:
+    """The frame's name for each column that holds numbers. Columns of remarks are left out."""
+    variables: dict[str, str] = {}
+    for source, header in table.names.items():
+        if source in keys or not header or header.startswith(("Unnamed: ", "__index")):  # pandas's index
+            continue
+        name, cells = columns.column(columns.variable(header)), sample[source]
+        if not columns.is_mib(_name(name)) and not is_count(name) and _is_text(cells):
+            table.file.note(f"the column {header} holds no numbers, and is left out")
+        elif name in variables.values():
+            raise UserError(f"{table.file.path}: two columns are called {header}; remove one")
+        else:
+            variables[source] = name
+    if not variables:
+        raise UserError(f"{table.file.path}: no column of numbers beside the time and the device")
+    return variables
+
+
+def _is_text(cells: pl.Series) -> bool:
+    if cells.dtype != pl.String:
+        return cells.dtype.is_temporal()
+    filled = cells.filter(~is_blank(cells))
+    return len(filled) > 2 * max(as_floats(filled, ".").count(), as_floats(filled, ",").count())
+
+
+def _name(column: str) -> str:
+    return columns.kind_and_name(column)[1]
