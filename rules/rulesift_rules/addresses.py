@@ -22,7 +22,10 @@ class Addresses(Tree):
     def __init__(self, networks: Mapping[str, Extent], internal: Extent) -> None:
         external = complement(internal, 0, _END)
         sides = [Node("internal", internal, 4), Node("external", external, 4)]
-        super().__init__([*(Node(name, extent, 1) for name, extent in networks.items()), *sides])
+        super().__init__(
+            [*(Node(name, extent, _height(extent)) for name, extent in networks.items()), *sides]
+        )
+        self.height = 10  # so high that two clusters, one on each side, always beat one that spans both
 
     def key(self, value: str) -> int:
         """Text that is no address counts as missing."""
@@ -69,6 +72,12 @@ def prefixes(extent: Extent) -> Iterator[str]:
                 bits = min((high - low).bit_length(), (low & -low or _V4_END).bit_length()) - 1
                 yield str(_prefix(low, bits).name)
                 low += 1 << bits
+
+
+def _height(network: Extent) -> int:
+    """A named network stands as high as a prefix of its size."""
+    steps = _HOST_BITS[AF_INET if network[-1][0] < _V6 else AF_INET6]
+    return sum(size(network) > 1 << bits for bits in steps)
 
 
 def _prefix(key: int, host_bits: int, height: int = 0) -> Node:

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Iterable
 from typing import Annotated, Self
 
 from msgspec import Meta, Struct, structs
@@ -153,3 +154,7 @@ class Suppression(Struct, frozen=True, kw_only=True):
     def sentence(self) -> str:
         ceiling = "" if self.max_per_hour is None else f", up to {self.max_per_hour:,} an hour"
         return f"IF {self.match.phrase(self.evidence.title if self.evidence else '')} THEN suppress{ceiling}"
+
+
+def most_alarms_first(suppressions: Iterable[Suppression]) -> list[Suppression]:
+    return sorted(suppressions, key=lambda rule: (-rule.evidence.alarms if rule.evidence else 0, rule.id))

@@ -86,6 +86,9 @@ class Ports(Numbers):
         ]
         super().__init__([*(Node(name, extent, 1) for name, extent in groups.items()), *classes])
 
+    def key(self, value: int | None) -> int:
+        return value if value is not None and 0 <= value < PORTS else self.missing
+
     def _parse(self, name: Name) -> Extent:
         try:
             return parse_ports(name)

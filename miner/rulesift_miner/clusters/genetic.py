@@ -1,0 +1,64 @@
+"""The genetic search for one cluster, and the local optimisation that finishes it."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from rulesift_miner.clusters.space import Chromosome, Space
+
+_POPULATION = 24
+_MUTATION = 0.2  # for each gene
+_PATIENCE = 4  # generations without a better best
+_CLIMBERS = 4
+
+Fitness = Callable[[Chromosome], float]
+
+
+def best_cluster(space: Space, rng: np.random.Generator) -> Chromosome:
+    # Where alarms have little in common the best cluster is near the roots, so one climber starts there.
+    widest = tuple(path[-1] for path in space.stems[0])
+    starts = [*evolve(space, rng)[:_CLIMBERS], widest]
+    return max((climb(space, start, space.fitness) for start in starts), key=space.fitness)
+
+
+def evolve(space: Space, rng: np.random.Generator) -> list[Chromosome]:
+    """The last generation, fittest first."""
+    population = _survivors(space, generalised_alarms(space, 2 * _POPULATION, rng))
+    stale = 0
+    while stale < _PATIENCE:
+        best = population[0]
+        population = _survivors(space, population + _offspring(space, population, rng))
+        stale = stale + 1 if population[0] == best else 0
+    return population
+
+
+def climb(space: Space, chromosome: Chromosome, fitness: Fitness) -> Chromosome:
+    """Step to the best parent or child until none improves."""
+    while (step := max([chromosome, *space.neighbours(chromosome)], key=fitness)) != chromosome:
+        chromosome = step
+    return chromosome
+
+
+def generalised_alarms(space: Space, count: int, rng: np.random.Generator) -> list[Chromosome]:
+    """Real alarms with each field raised by a random amount: unlike random nodes, these cover something."""
+    stems = rng.integers(len(space.stems), size=count).tolist()
+    heights = rng.random((count, len(space.genes))).tolist()
+    return [
+        tuple(path[int(height * len(path))] for path, height in zip(space.stems[stem], raised, strict=True))
+        for stem, raised in zip(stems, heights, strict=True)
+    ]
+
+
+def _offspring(space: Space, population: list[Chromosome], rng: np.random.Generator) -> list[Chromosome]:
+    """Tournaments of two, uniform crossover, and mutation to an ancestor of some other alarm."""
+    shape = _POPULATION, len(space.genes)
+    mothers, fathers = np.array(population)[
+        rng.integers(len(population), size=(2, 2, _POPULATION)).min(axis=0)
+    ]
+    children = np.where(rng.random(shape) < 0.5, mothers, fathers)
+    mutants = np.where(rng.random(shape) < _MUTATION, generalised_alarms(space, _POPULATION, rng), children)
+    return list(map(tuple, mutants.tolist()))
+
+
+def _survivors(space: Space, candidates: list[Chromosome]) -> list[Chromosome]:
+    return sorted(dict.fromkeys(candidates), key=space.fitness, reverse=True)[:_POPULATION]

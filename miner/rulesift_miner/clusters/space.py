@@ -1,0 +1,127 @@
+"""The clusters that one round of search chooses from, and how good each is.
+
+A chromosome holds one node of each tree. Its fitness is the weight of the alarms that it covers, divided
+by its breadth: the number of equally loud values that it takes to justify nodes so high in their trees.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulesift_miner.clusters.log import Column, Log, Nodes, Rows
+from rulesift_rules.trees import FIRST_UNPRIVILEGED_PORT, Node
+
+Chromosome = tuple[int, ...]
+
+_STEP = 1.25  # over 1, so that two hosts are no reason for a prefix, and three are
+_TIME_STEP = 0.05  # noise is tied to a time only if nearly all of it falls then
+_PROBES = 128  # alarms whose ancestors make up the trees; a node that none lies under is too light to win
+_MAX_ROWS = 16384  # more are sampled, so that a round's cost does not grow with the log
+
+
+def breadth(field: str, height: int) -> float:
+    return 1 + height * (_TIME_STEP if field in ("time", "days") else _STEP)
+
+
+class Gene:
+    """The part of one field's tree that is worth trying. An allele is a node's number; None is the root."""
+
+    def __init__(self, field: str, column: Column, rows: Rows, weights: NDArray[np.int64]) -> None:
+        self.field = field
+        self.nodes: list[Node | None] = []
+        self.breadths: list[float] = []
+        self.neighbours: list[list[int]] = []  # parent and children
+        self._column = column
+        self._ranks = column.ranks[rows]
+        order = np.argsort(self._ranks)
+        self._sorted_ranks = self._ranks[order]
+        self._weight_before = np.concatenate([[0], weights[order].cumsum()])
+        self._weights: dict[Node | None, int] = {None: self._weight_before[-1]}
+        self._alleles: dict[Node | None, int] = {}
+        self._paths: dict[int, list[int]] = {}
+        self._masks: dict[int, NDArray[np.bool_]] = {}
+
+    def grow(self, row: int, ephemeral_ports: bool) -> list[int]:
+        """Add a row's ancestors to the tree, and return them, leaf first."""
+        rank = int(self._ranks[row])
+        if rank not in self._paths:
+            ephemeral = self.field == "src_port" and self._column.key(rank) >= FIRST_UNPRIVILEGED_PORT
+            lineage = [*([] if ephemeral and not ephemeral_ports else self._column.lineage(rank)), None]
+            # A node that covers no more than its child can only lose to it, and would block the climb.
+            wider = [up for down, up in pairwise(lineage) if self._weight(up) > self._weight(down)]
+            self._paths[rank] = [self._allele(node) for node in (lineage[0], *wider)]
+            for child, parent in pairwise(self._paths[rank]):
+                if parent not in self.neighbours[child]:
+                    self.neighbours[child].append(parent)
+                    self.neighbours[parent].append(child)
+        return self._paths[rank]
+
+    def mask(self, allele: int) -> NDArray[np.bool_]:
+        if allele not in self._masks:
+            node = self.nodes[allele]
+            self._masks[allele] = self._column.under(node, self._ranks) if node else self._ranks >= 0
+        return self._masks[allele]
+
+    def _allele(self, node: Node | None) -> int:
+        if node not in self._alleles:
+            self._alleles[node] = len(self.nodes)
+            self.nodes.append(node)
+            self.breadths.append(breadth(self.field, node.height if node else self._column.tree.height))
+            self.neighbours.append([])
+        return self._alleles[node]
+
+    def _weight(self, node: Node | None) -> int:
+        if node and node not in self._weights:
+            before = self._weight_before[self._sorted_ranks.searchsorted(self._column.spans(node))]
+            self._weights[node] = int((before[:, 1] - before[:, 0]).sum())
+        return self._weights[node]
+
+
+class Space:
+    def __init__(
+        self, log: Log, rows: Rows, weights: NDArray[np.int64], ephemeral_ports: bool = False
+    ) -> None:
+        if len(rows) > _MAX_ROWS:
+            drawn, weights = np.unique(_draw(weights, _MAX_ROWS), return_counts=True)
+            rows = rows[drawn]
+        self._weights = weights
+        self.genes = [Gene(field, column, rows, weights) for field, column in log.columns.items()]
+        probes = np.arange(len(rows)) if len(rows) <= _PROBES else _draw(weights, _PROBES)
+        self.stems = [[gene.grow(row, ephemeral_ports) for gene in self.genes] for row in probes.tolist()]
+        """For each probed alarm, its path up each tree."""
+        self._varied = [(n, gene) for n, gene in enumerate(self.genes) if len(gene.nodes) > 1]
+        self._fitness: dict[Chromosome, float] = {}
+
+    def weight(self, chromosome: Chromosome) -> int:
+        covered = np.ones(len(self._weights), bool)
+        for n, gene in self._varied:
+            covered &= gene.mask(chromosome[n])
+        return int(self._weights @ covered)
+
+    def fitness(self, chromosome: Chromosome) -> float:
+        if chromosome not in self._fitness:
+            fitness = float(self.weight(chromosome))
+            for n, gene in self._varied:
+                fitness /= gene.breadths[chromosome[n]]
+            self._fitness[chromosome] = fitness
+        return self._fitness[chromosome]
+
+    def neighbours(self, chromosome: Chromosome) -> list[Chromosome]:
+        """Those that differ in one node, by a step to its parent or to a child."""
+        return [
+            (*chromosome[:n], allele, *chromosome[n + 1 :])
+            for n, gene in self._varied
+            for allele in gene.neighbours[chromosome[n]]
+        ]
+
+    def decode(self, chromosome: Chromosome) -> Nodes:
+        picked = zip(self.genes, chromosome, strict=True)
+        return {gene.field: node for gene, allele in picked if (node := gene.nodes[allele])}
+
+
+def _draw(weights: NDArray[np.int64], count: int) -> Rows:
+    """Rows in proportion to their weight, spread over the log. The golden ratio keeps step with no cycle."""
+    cumulative = weights.cumsum()
+    spots = np.arange(1, count + 1) * ((5**0.5 - 1) / 2) % 1
+    return cumulative.searchsorted(spots * cumulative[-1], side="right")
