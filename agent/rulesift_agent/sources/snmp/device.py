@@ -59,7 +59,7 @@ class Device:
             poll.problems.append(str(error))
         except TimeoutError:
             poll.problems.append(
-                f"not finished in {show_duration(seconds)}" if poll.answered else "no answer"
+                f"not finished in {show_duration(seconds)}" if poll.answered else self.envelope.silence()
             )
         except OSError as error:
             poll.problems.append(f"cannot send to it: {error.strerror}")

@@ -7,9 +7,10 @@ a buffer that another needs.
 import asyncio
 import secrets
 import socket
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Self
 
 from rulesift_agent.sources.snmp import codec
 from rulesift_agent.sources.snmp.codec import MalformedError, Oid, Reply, Request
@@ -30,16 +31,27 @@ class HandshakeError(Exception):
     """The agent has told the envelope something, and the request must be sealed and sent anew."""
 
 
-class Envelope(Protocol):
+class Envelope(ABC):
     """What goes around a request: a community, or version 3's security."""
 
+    @abstractmethod
     async def seal(self, request: Request) -> bytes: ...
 
+    @abstractmethod
     async def open(self, datagram: bytes) -> Reply:
         """Raises MalformedError, HandshakeError, or PollError if the agent refuses the credentials."""
 
+    @abstractmethod
     def forget(self) -> None:
         """Drop what was learned about the agent, which may since have been replaced."""
+
+    def silence(self) -> str:
+        """What it means that no reply has come."""
+        return "no answer"
+
+    @property
+    def engine_id(self) -> bytes:
+        return b""
 
 
 class Community(Envelope):
@@ -54,7 +66,7 @@ class Community(Envelope):
         return codec.decode_message(datagram)
 
     def forget(self) -> None:
-        pass
+        """A community learns nothing."""
 
 
 class Address(NamedTuple):
@@ -107,7 +119,7 @@ class Session:
                 handshakes += 1
         if handshakes > _MAX_HANDSHAKES:
             raise PollError("the agent keeps changing its engine ID or its clock")
-        raise NoAnswerError("no answer")
+        raise NoAnswerError(self._envelope.silence())
 
     async def _reply_to(self, request: Request) -> Reply | None:
         deadline = self._loop.time() + self._timeout
