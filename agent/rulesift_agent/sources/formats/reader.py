@@ -17,6 +17,7 @@ MAX_LINE = 4 << 20  # bytes
 
 _RULE_WITHIN = 50  # characters of a syslog message: only an action, such as [Drop], comes before the rule
 _MAY_BE_ALARM = re.compile(r"\[\d+:\d+:\d+\]|\[Priority: |^(?:CEF|LEEF):|^Alert Level: ")
+_ALARM_JSON = re.compile(r'"(?:flow_id|event_type|alert|rule|sid|note)" ?:')
 _decode_keys = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
@@ -32,9 +33,18 @@ class AlarmReader:
         self._zeek = zeek.ZeekTable()
 
     @property
-    def unfinished(self) -> int:
-        """How many of the last lines belong to an alarm that needs more. A blank line ends it."""
+    def pending(self) -> int:
+        """How many of the last lines belong to an alarm that needs more."""
         return len(self._full.lines)
+
+    @property
+    def header(self) -> list[bytes]:
+        """Lines that bring a new reader to where this one is in its file."""
+        return [line.encode() for line in self._zeek.header]
+
+    def flush(self, now: float) -> list[Alarm]:
+        """Stop waiting for the rest of the pending alarm."""
+        return self.read([b""] if self.pending else [], now)
 
     def next_file(self) -> None:
         self._clock.next_file()
@@ -42,7 +52,7 @@ class AlarmReader:
         self._zeek = zeek.ZeekTable()
 
     def read(self, lines: list[bytes], now: float) -> list[Alarm]:
-        """The alarms in these whole lines. `now` is when they arrived, or when their file was last written."""
+        """The alarms in these whole lines. `now` is when they came, or when their file was last written."""
         clock, live = self._clock, self._live
         clock.now, self.bad = now, []
         alarms: list[Alarm] = []
@@ -131,7 +141,7 @@ class AlarmReader:
         """A system log holds every program's lines. One that has no mark of an alarm is not bad."""
         text, clock = message.text, self._clock
         if text.startswith("{"):
-            return self._json(text.encode())
+            return self._json(text.encode()) if _ALARM_JSON.search(text) else None
         if alarm := read_fast(text, clock) or snort.read_csv(text, clock):
             return alarm
         if rule := RULE.search(text, 0, _RULE_WITHIN):

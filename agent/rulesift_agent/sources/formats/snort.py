@@ -18,7 +18,10 @@ _RULE = re.compile(r"(\d{1,10}):(\d{1,10}):\d+")
 _TIME = re.compile(rf"({STAMP})(?: |$)")
 _ROUTE = re.compile(r"(?:^| )(\S+) -> (\S+)(?:$| (?=[\w:-]+ TTL:))")
 _PROTO = re.compile(r"(?:^| )([\w:-]{1,20}) TTL:")
-_DUMP = re.compile(r"(?:[0-9A-F]{2} ){2}|0x[0-9A-F]{4}: |=\+=\+|- - - |\[Xref|snort\.raw|[\w.]+\[\d+\]:$")
+_DETAIL = re.compile(
+    r"(?:[0-9A-F]{2} ){2}|0x[0-9A-F]{4}: |=\+=\+|- - - |[\w.]{1,60}\[\d+\]:$"  # a dump of the payload
+    r"|[*12CEUAPRSF]{8} Seq: |TCP Options |Len: |Type:\d|\[Xref "
+)
 _MAX_HEAD = 8  # lines from a full alert's title to its protocol
 
 
@@ -103,7 +106,7 @@ def _json_time(event: _Json, clock: Clock) -> float:
 
 
 class FullAlert:
-    """A title, a priority, a time with addresses, and a protocol, each on its own line; then packet details."""
+    """A title, a priority, a time with addresses, and a protocol, each on its line; then packet details."""
 
     def __init__(self) -> None:
         self.lines: list[str] = []  # of an alert that is not yet whole
@@ -119,7 +122,7 @@ class FullAlert:
         return bool(_PROTO.search(line)) or len(self.lines) == _MAX_HEAD
 
     def is_detail(self, line: str) -> bool:
-        return self._in_details or bool(_DUMP.match(line))
+        return self._in_details or bool(_DETAIL.match(line))
 
     def end_details(self) -> None:
         self._in_details = False

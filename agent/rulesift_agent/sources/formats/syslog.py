@@ -14,7 +14,7 @@ _RFC5424 = re.compile(
 )
 _RFC3164 = re.compile(
     rf"(?:(?:{_PRIORITY} ?)?(?P<time>{_ISO}|{_BSD}) +|{_PRIORITY})"
-    rf"(?:(?P<host>{_NAME})(?<!:) +)?"
+    rf"(?:(?P<host>{_NAME})(?<!:) +(?:(?P=host) +)?)?"  # some relays repeat the host
     r"(?:(?:\w+\.\w+|<\w+\.\w+>) +)?"  # BusyBox and FreeBSD can add facility.level
     rf"(?:(?P<program>{_NAME}?)(?:\[\d+\]:?|:)(?: +|$))?"
 )

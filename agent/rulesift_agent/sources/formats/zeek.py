@@ -9,8 +9,10 @@ from rulesift_agent.sources.formats.clock import END_OF_TIME, Clock, plausible
 from rulesift_agent.sources.formats.fields import WITH_PORTS, Port, address, protocol
 from rulesift_rules.alarm import Alarm
 
-# A followed file may be picked up below its header. Every version of Zeek starts a notice with these.
-_USUAL_FIELDS = "ts uid id.orig_h id.orig_p id.resp_h id.resp_p fuid file_mime_type file_desc proto note msg sub src dst p"
+# Rows may come without their header, as over syslog. Every version of Zeek starts a notice with these.
+_USUAL_FIELDS = """
+ts uid id.orig_h id.orig_p id.resp_h id.resp_p fuid file_mime_type file_desc proto note msg sub src dst p
+"""
 _DIRECTIVE = re.compile(r"#(separator|set_separator|empty_field|unset_field|path|open|close|fields|types)\s")
 _ROW = re.compile(r"\d{9,10}\.\d+\t")
 
@@ -39,6 +41,11 @@ class ZeekTable:
     def __init__(self) -> None:
         self._fields: list[str] | None = None
         self._blanks = {"unset_field": "-", "empty_field": "(empty)"}
+
+    @property
+    def header(self) -> list[str]:
+        blanks = [f"#{name}\t{blank}" for name, blank in self._blanks.items()]
+        return [*blanks, "\t".join(["#fields", *self._fields])] if self._fields else []
 
     def owns(self, line: str) -> bool:
         return bool(_DIRECTIVE.match(line) or _ROW.match(line) or (self._fields and "\t" in line))

@@ -49,6 +49,7 @@ class TraceFile:
         self.path = path
         self.bad_lines = 0
         self.complaints: list[str] = []  # about the first bad lines
+        self.unit = "line"  # what a complaint counts
         self._warn = warn
         if path.exists() and not path.is_file():
             raise UserError(f"{path}: not a regular file; save its content to one, and give that")
@@ -104,7 +105,7 @@ class TraceFile:
     def bad(self, line: int, cause: str) -> None:
         self.bad_lines += 1
         if len(self.complaints) < SHOWN:
-            self.complaints.append(f"{self.path}, line {line}: {cause}")
+            self.complaints.append(f"{self.path}, {self.unit} {line}: {cause}")
 
     def note(self, message: str) -> None:
         self._warn(f"{self.path}: {message}")
