@@ -1,0 +1,77 @@
+"""Kept alarms as a JSON Lines file. It is opened for each batch, so rotating it needs no signal."""
+
+import asyncio
+import os
+import stat
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+from rulesift_agent.sinks.kept import Kept, json_line
+from rulesift_agent.sinks.receiver import DeliveryError, Receiver
+
+# A cancelled delivery's thread writes on, perhaps beside that of a receiver made by a reload.
+_writing = threading.Lock()
+
+
+class FileReceiver(Receiver):
+    name = "file"
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    async def send_alarms(self, kept: Sequence[Kept]) -> None:
+        lines = b"\n".join([*map(json_line, kept), b""])
+        try:
+            await asyncio.to_thread(self._append, lines)
+        except OSError as error:
+            raise DeliveryError(f"cannot write {self._path}: {error.strerror or error}") from None
+
+    def _append(self, lines: bytes) -> None:
+        if self._path.is_char_device() or self._path.is_fifo():  # such as /dev/stdout
+            self._path.write_bytes(lines)
+            return
+        self._path.parent.mkdir(0o750, parents=True, exist_ok=True)
+        with _writing, open(self._path, "a+b", opener=_private) as file:
+            was_empty = file.seek(0, os.SEEK_END) == 0
+            file.write(lines if was_empty else _after_torn_write(file, lines))
+            file.flush()
+            os.fsync(file.fileno())
+        if was_empty:
+            _sync_folder(self._path.parent)
+
+
+def _private(path: str, flags: int) -> int:
+    """Alarms can hold passwords. The group's bit is left to the umask, or to the folder's default ACL."""
+    descriptor = os.open(path, flags, 0o640)
+    status = os.fstat(descriptor)
+    if status.st_mode & stat.S_IRWXO and status.st_uid == os.geteuid():
+        os.fchmod(descriptor, stat.S_IMODE(status.st_mode) & ~stat.S_IRWXO)
+    return descriptor
+
+
+def _after_torn_write(file: BinaryIO, lines: bytes) -> bytes:
+    """What to append, so that every line of the file is whole.
+
+    A crash or a full disk can stop a write mid-line. That batch then comes again, so the line can be
+    finished. Cutting it off instead would make a log shipper read the file anew.
+    """
+    size = file.seek(-1, os.SEEK_END) + 1
+    if file.read(1) == b"\n":
+        return lines
+    file.seek(max(0, size - len(lines)))
+    end = file.read()
+    first_line = lines[: lines.find(b"\n") + 1]
+    for written in end[max(0, end.rfind(first_line)) :], end.rpartition(b"\n")[2]:
+        if lines.startswith(written):
+            return lines[len(written) :]
+    return b"\n" + lines
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

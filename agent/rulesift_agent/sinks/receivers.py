@@ -1,0 +1,23 @@
+"""The receivers that a config asks for."""
+
+from rulesift_agent.config.file import Config
+from rulesift_agent.sinks.file import FileReceiver
+from rulesift_agent.sinks.kept import Kept
+from rulesift_agent.sinks.receiver import RESEND, DeliveryError, Receiver
+
+__all__ = ["RESEND", "DeliveryError", "Kept", "Receiver", "receivers"]
+
+
+def receivers(config: Config) -> list[Receiver]:
+    """Opens nothing. A client library is loaded only if its receiver is wanted."""
+    outputs = config.outputs
+    wanted: list[Receiver] = [FileReceiver(outputs.file or config.state_dir / "kept.jsonl")]
+    if outputs.mqtt:
+        from rulesift_agent.sinks.mqtt import MqttReceiver
+
+        wanted.append(MqttReceiver(outputs.mqtt))
+    if outputs.alertmanager:
+        from rulesift_agent.sinks.alertmanager import AlertmanagerReceiver
+
+        wanted.append(AlertmanagerReceiver(outputs.alertmanager))
+    return wanted

@@ -1,0 +1,1 @@
+"""A followed file: each complete line once, through crashes and rotation."""
