@@ -37,6 +37,15 @@ ssCpuUser ssCpuSystem ssCpuIdle ssCpuNumCpus laLoad laLoadInt memTotalReal memAv
 memAvailSwap memTotalFree memShared memBuffer memCached
 """
 
+BOOKKEEPING = frozenset(
+    {"sysUpTime", "hrSystemUptime", "ifLastChange", "ifCounterDiscontinuityTime"}
+    | {"ifIndex", "ifType", "ifMtu", "ifSpeed", "ifHighSpeed"}
+)
+"""These tell the time or the port, not its health. A rule learned on them would hold nowhere else."""
+
+STATES = frozenset({"ifSpeed", "ifOperStatus", "ifAdminStatus"})
+"""Quantities that have no mean and no usual level."""
+
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(_COUNTER32.split(), "counter32"),
     **dict.fromkeys(_COUNTER64.split(), "counter"),
@@ -48,6 +57,10 @@ _SPELLING = {name.lower(): name for name in _KINDS}
 def canonical(name: str) -> str:
     """The MIB's spelling of a name in any letter case. Any other name is unchanged."""
     return _SPELLING.get(name.lower(), name)
+
+
+def is_known(name: str) -> bool:
+    return name.lower() in _SPELLING
 
 
 def kind_of(name: str) -> Kind:

@@ -1,0 +1,66 @@
+"""Readings and ticks in, incidents out."""
+
+import math
+from collections.abc import Iterable
+from typing import Self
+
+from rulesift_agent.core.counters.incidents import Tracker
+from rulesift_agent.core.counters.windows import Windower
+from rulesift_agent.core.packing import pack, unpack
+from rulesift_agent.core.readings import Readings
+from rulesift_agent.core.results import Incident
+from rulesift_rules.anomaly import AnomalyRule
+from rulesift_rules.matching import by_precedence
+
+
+class Detector:
+    """Each method that changes incidents returns those that opened, grew or closed."""
+
+    def __init__(self, window: float) -> None:
+        self._windower = Windower(window)
+        self._tracker = Tracker(window)
+        self._rules: list[AnomalyRule] = []
+
+    def add(self, readings: Readings) -> None:
+        self._windower.add(readings)
+
+    def advance(self, now: float) -> list[Incident]:
+        if self._windower.rewind(now):
+            return self._expire(math.inf)
+        closed, limit = self._windower.closed, self._windower.last_closed(now)
+        changed = []
+        for sheets in self._windower.close(now):
+            changed += self._tracker.track(self._rules, sheets)
+            changed += self._expire(sheets[0].span.first + sheets[0].span.length)
+        if limit != closed:
+            changed += self._expire(limit)
+        return sorted({incident.id: incident for incident in changed}.values(), key=lambda one: one.id)
+
+    def use(self, rules: Iterable[AnomalyRule]) -> list[Incident]:
+        self._rules = by_precedence(rules)
+        return self._expire(-math.inf)
+
+    def set_window(self, window: float) -> list[Incident]:
+        """Baselines are counted in windows, so a new length starts them afresh."""
+        if window == self._windower.window:
+            return []
+        ended = self._expire(math.inf)
+        self._windower, self._tracker = Windower(window), Tracker(window, self._tracker.opened)
+        return ended
+
+    def open_incidents(self) -> list[Incident]:
+        found = (ongoing.incident for series in self._tracker.ongoing.values() for ongoing in series)
+        return sorted(found, key=lambda incident: incident.id)
+
+    def checkpoint(self) -> bytes:
+        return pack((self._windower, self._tracker))
+
+    @classmethod
+    def restore(cls, checkpoint: bytes, rules: Iterable[AnomalyRule]) -> Self:
+        windower, tracker = unpack(checkpoint, tuple[Windower, Tracker])
+        detector = cls(windower.window)
+        detector._windower, detector._tracker, detector._rules = windower, tracker, by_precedence(rules)
+        return detector
+
+    def _expire(self, closed: float) -> list[Incident]:
+        return self._tracker.expire(closed, (rule.label for rule in self._rules))

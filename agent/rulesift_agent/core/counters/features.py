@@ -1,0 +1,45 @@
+"""The features of a recorded past, by the same path as live."""
+
+from collections.abc import Collection, Iterable, Iterator
+
+import numpy as np
+
+from rulesift_agent.core.counters.memory import Plane
+from rulesift_agent.core.counters.rows import Floats
+from rulesift_agent.core.counters.sheet import Sheet
+from rulesift_agent.core.counters.windows import Windower
+from rulesift_agent.core.history import History
+from rulesift_agent.core.readings import Series
+
+
+def sheets(history: History, devices: Collection[str] | None = None) -> Iterator[tuple[Sheet, Sheet]]:
+    """The devices' and the ports' features, oldest first."""
+    windower, now = Windower(history.window), -np.inf
+    for block in history.readings(devices):
+        if len(block.time):
+            windower.add(block)
+            now = float(block.time.max())
+            windower.rewind(now)
+            yield from windower.close(now)
+    if now > -np.inf:
+        yield from windower.close(now + 3 * history.window)
+
+
+def feature_values(
+    history: History, series: Series, names: Iterable[str], start: float, end: float
+) -> tuple[Floats, dict[str, Plane]]:
+    """The start of each window in [start, end) in which the series was read, and the features there."""
+    times = [np.empty(0)]
+    values = {name: [np.empty(0, np.float32)] for name in names}
+    for pair in sheets(history, [series.device]):
+        sheet = pair[bool(series.interface)]
+        time = (sheet.span.first + np.arange(sheet.span.length)) * history.window
+        if time[0] >= end:
+            break
+        if series in sheet.series:
+            slot = sheet.series.index(series)
+            rows = ~np.isnan(sheet.time[:, slot]) & (time + history.window > start) & (time < end)
+            times.append(time[rows])
+            for name, parts in values.items():
+                parts.append(sheet.feature(name)[rows, slot])
+    return np.concatenate(times), {name: np.concatenate(parts) for name, parts in values.items()}
