@@ -1,0 +1,1 @@
+"""The lab that records the trace shipped with `rulesift demo`."""
