@@ -105,7 +105,7 @@ def join(parts: Sequence[Readings]) -> Readings:
 
 
 def _column(pieces: list[tuple[slice, Column]], rows: int) -> Column:
-    """Where the parts disagree on a counter's width it is a `counter`: a wrap then gives no rate, not a wrong one."""
+    """A counter of disputed width is a `counter`, so that a wrap gives no rate, not a wrong one."""
     values = np.zeros(rows, np.result_type(*{piece.values.dtype for _, piece in pieces}))
     known = np.zeros(rows, bool)
     for place, piece in pieces:

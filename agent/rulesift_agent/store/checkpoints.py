@@ -33,7 +33,7 @@ class Checkpoints:
         return Pipeline.restore(b"".join(zstandard.decompress(data) for (data,) in parts))
 
     def save(self, checkpoint: Checkpoint, state: bytes) -> None:
-        """It counts only once every part is there. Then it replaces the one before, unless that is an anchor."""
+        """Once every part is there it counts, and replaces the one before unless that is an anchor."""
         if checkpoint.seq <= self.all()[-1].seq:
             return
         self.sweep()

@@ -30,7 +30,7 @@ class Health(Struct, frozen=True):
 
 
 class Status(Struct, frozen=True, kw_only=True):
-    """What the daemon last saw, by name. A target that has not been polled yet has no `problem` and no `last`."""
+    """What the daemon last saw, by name. A target not yet polled has neither `problem` nor `last`."""
 
     time: float
     targets: dict[str, Health]

@@ -30,7 +30,8 @@ class StoredHistory:
             spans = {
                 Series(d, i): (start, end) for d, i, start, end in self._database.rows("SELECT * FROM series")
             }
-            sql = "SELECT seq, body FROM journal WHERE seq > ? AND seq <= ? AND stream = ? AND loose ORDER BY seq LIMIT 64"
+            sql = """SELECT seq, body FROM journal
+                     WHERE seq > ? AND seq <= ? AND stream = ? AND loose ORDER BY seq LIMIT 64"""
             for device in self._devices():
                 polls = (thaw(body, Readings) for _, body in self._database.pages(sql, self._until, device))
                 spans_of(polls, spans)
@@ -77,7 +78,7 @@ class _Feed:
         self.head = next(blocks, None)
 
     def within(self, start: float, end: float) -> Iterator[Readings]:
-        """The next rows, up to the first outside the span. Where the clock was set back, that is an earlier one."""
+        """The next rows, up to the first that is after the span, or before it as the clock was set back."""
         while self.head:
             outside = np.flatnonzero((self.head.time < start) | (self.head.time >= end))
             if len(outside):

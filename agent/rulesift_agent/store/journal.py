@@ -1,4 +1,4 @@
-"""The journal: every record, in arrival order. Records of alarms have their own table, beside their verdicts."""
+"""The journal: every record, in arrival order. Records of alarms lie beside their verdicts."""
 
 import heapq
 from collections.abc import Iterable, Iterator

@@ -35,7 +35,8 @@ class Outbox:
 
     def release(self, rule: str, since: float = 0.0) -> int:
         """Send on the alarms that a rule held back, unless that was done before. Returns how many."""
-        sql = "SELECT seq, verdicts FROM alarms WHERE seq > ? AND time >= ? AND NOT backlog ORDER BY seq LIMIT 500"
+        sql = """SELECT seq, verdicts FROM alarms
+                 WHERE seq > ? AND time >= ? AND NOT backlog ORDER BY seq LIMIT 500"""
         held = [
             (seq, rule, alarms)
             for seq, verdicts in self._database.pages(sql, since)
@@ -48,13 +49,16 @@ class Outbox:
             self._database.each(insert, held)
             return self.pending(end)
 
-    def enrol(self, names: Collection[str]) -> dict[str, int]:
-        """Make these the receivers, and return the position of each.
+    def positions(self) -> dict[str, int]:
+        return dict(self._database.rows("SELECT name, position FROM receivers"))
+
+    def enrol(self, names: Collection[str]) -> None:
+        """Make these the receivers.
 
         A new receiver is not flooded with the past. It takes over from one that it replaces, if any.
         """
         with self._database.transaction():
-            known = dict(self._database.rows("SELECT name, position FROM receivers"))
+            known = self.positions()
             start = min(
                 (known[name] for name in known if name not in names), default=self._end() if known else 0
             )
@@ -62,7 +66,6 @@ class Outbox:
             if positions != known:
                 self._database.rows("DELETE FROM receivers")
                 self._database.each("INSERT INTO receivers VALUES (?, ?)", positions.items())
-        return positions
 
     def parcel(self, after: int) -> Parcel:
         parcel = Parcel(after)
@@ -87,11 +90,10 @@ class Outbox:
         return int(self._database.value("SELECT total(count) FROM outbox WHERE position > ?", after))
 
     def pending_by_receiver(self) -> dict[str, int]:
-        positions = self._database.rows("SELECT name, position FROM receivers")
-        return {name: self.pending(position) for name, position in positions}
+        return {name: self.pending(position) for name, position in self.positions().items()}
 
     def _end(self) -> int:
-        return self._database.value("SELECT max(position) FROM outbox") or 0
+        return self._database.value("SELECT seq FROM sqlite_sequence WHERE name = 'outbox'") or 0
 
     def _addressed(self, judged: Judged, rule: str | None) -> list[tuple[str, str, Alarm, Verdict]]:
         source, items, verdicts = judged.alarms.source, judged.alarms.items, judged.verdicts

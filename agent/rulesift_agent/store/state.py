@@ -7,8 +7,6 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Self
 
-from rulesift_rules.starter import STARTER_RULES
-
 from rulesift_agent.core.pipeline import Pipeline
 from rulesift_agent.core.records import Alarms, Record, Settings
 from rulesift_agent.core.results import Outcome
@@ -25,6 +23,7 @@ from rulesift_agent.store.outbox import Outbox
 from rulesift_agent.store.versions import RuleVersions
 from rulesift_rules.errors import UserError
 from rulesift_rules.ruleset import RuleSet
+from rulesift_rules.starter import STARTER_RULES
 
 DATABASE = "rulesift.db"
 
@@ -145,6 +144,6 @@ class Store:
         with self.database.transaction():
             if not (identity := fact.get()):  # another process may have got here first
                 fact.set(identity := Identity(secrets.token_hex(4), time.time()))
-                self.rules.add(STARTER_RULES, "rulesift", "starter rules")
+                self.rules.add(RuleSet(anomaly_rules=STARTER_RULES), "rulesift", "starter rules")
                 self.database.rows("INSERT INTO checkpoints VALUES (0, ?, 1)", identity.created)
         return identity

@@ -1,0 +1,127 @@
+"""Delivery, at least once. Each receiver has a courier and a cursor, so one that is down delays no other."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import starmap
+
+from prometheus_client import CollectorRegistry, Counter
+
+from rulesift_agent.core.results import Incident
+from rulesift_agent.daemon.waiting import Bell, Worker
+from rulesift_agent.sinks.receivers import RESEND, DeliveryError, Kept, Receiver
+from rulesift_agent.store.database import StoreError
+from rulesift_agent.store.facts import Health
+from rulesift_agent.store.state import Store
+
+_LOOK = 0.5  # seconds between looks for alarms that a command has released
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 15.0  # seconds after a failure
+_FAREWELL = 5.0  # seconds for the couriers to finish; what is left waits in the store
+
+log = logging.getLogger(__name__)
+
+
+class Delivery:
+    def __init__(self, store: Store, worker: Worker, registry: CollectorRegistry) -> None:
+        self._store = store
+        self._worker = worker
+        self._couriers: dict[_Courier, asyncio.Task[None]] = {}
+        self._delivered = Counter(
+            "rulesift_delivered_alarms", "Alarms that a receiver has taken.", ["receiver"], registry=registry
+        )
+
+    async def start(self, receivers: Sequence[Receiver], tasks: asyncio.TaskGroup) -> None:
+        positions = await self._worker.do(self._store.outbox.positions)
+        for receiver in receivers:
+            counter = self._delivered.labels(receiver.name)
+            courier = _Courier(receiver, positions[receiver.name], self._store, self._worker, counter)
+            self._couriers[courier] = tasks.create_task(courier.run())
+
+    async def finish(self) -> None:
+        couriers, self._couriers = self._couriers, {}
+        for courier in couriers:
+            courier.finish()
+        _, late = await asyncio.wait(couriers.values(), timeout=_FAREWELL)
+        for task in late:
+            task.cancel()
+
+    def wake(self) -> None:
+        for courier in self._couriers:
+            courier.wake()
+
+    def health(self) -> dict[str, Health]:
+        return {courier.receiver.name: courier.health for courier in self._couriers}
+
+
+class _Courier:
+    def __init__(
+        self, receiver: Receiver, position: int, store: Store, worker: Worker, delivered: Counter
+    ) -> None:
+        self.receiver = receiver
+        self.health = Health()
+        self._position = self._saved = position
+        self._store = store
+        self._worker = worker
+        self._delivered = delivered
+        self._news = Bell()
+        self._resend_at = 0.0
+        self._finishing = False
+
+    async def run(self) -> None:
+        """Returns, once `finish` has been called, when all is sent or the receiver fails."""
+        pause = _FIRST_PAUSE
+        try:
+            while True:
+                last_round = self._finishing
+                try:
+                    while await self._deliver():
+                        pause = _FIRST_PAUSE
+                    wait = _LOOK
+                except (DeliveryError, StoreError) as error:
+                    self._report(str(error))
+                    wait, pause = pause, min(2 * pause, _LONGEST_PAUSE)
+                if last_round:
+                    return
+                await self._news.rung(wait)
+        finally:
+            await self.receiver.close()
+
+    def wake(self) -> None:
+        if not self.health.problem:  # a receiver that is down is left its pause
+            self._news.set()
+
+    def finish(self) -> None:
+        self._finishing = True
+        self._news.set()
+
+    async def _deliver(self) -> bool:
+        """Send the next parcel, and say whether there was one."""
+        parcel = await self._worker.do(self._store.outbox.parcel, self._position)
+        if self.receiver.takes_incidents and (parcel.incidents or time.monotonic() >= self._resend_at):
+            await self._send_incidents(parcel.incidents)
+        if parcel.alarms:
+            await self.receiver.send_alarms(list(starmap(Kept, parcel.alarms)))
+            self._delivered.inc(len(parcel.alarms))
+            self._report("")
+        moved, self._position = parcel.position != self._position, parcel.position
+        if self._saved != self._position:
+            with suppress(StoreError):  # a full disk must not stop delivery; at worst a restart repeats some
+                await self._worker.do(self._store.outbox.delivered, self.receiver.name, self._position)
+                self._saved = self._position
+        return moved
+
+    async def _send_incidents(self, news: Mapping[int, Incident]) -> None:
+        still_open = await self._worker.do(self._store.incidents.open)
+        if incidents := {**news, **{incident.id: incident for incident in still_open}}:
+            await self.receiver.send_incidents([incidents[number] for number in sorted(incidents)])
+            self._report("")
+        self._resend_at = time.monotonic() + RESEND / 2
+
+    def _report(self, problem: str) -> None:
+        if problem and problem != self.health.problem:
+            log.warning("cannot deliver to %s, and will keep trying: %s", self.receiver.name, problem)
+        elif self.health.problem and not problem:
+            log.info("delivering to %s again", self.receiver.name)
+        self.health = Health(problem, self.health.last if problem else time.time())

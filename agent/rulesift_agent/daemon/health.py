@@ -1,0 +1,94 @@
+"""How the daemon's parts are doing: as metrics for Prometheus, and in the store for `rulesift status`."""
+
+import time
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+
+from msgspec import structs
+from prometheus_client import CollectorRegistry, Metric
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from rulesift_agent.core.readings import Readings
+from rulesift_agent.core.records import PollFailed, Record
+from rulesift_agent.core.results import Outcome
+from rulesift_agent.daemon.waiting import Worker
+from rulesift_agent.store.database import StoreError
+from rulesift_agent.store.facts import Health, Status
+from rulesift_agent.store.state import Store
+
+_REFRESH = 10.0  # seconds between writes, while nothing but the times has changed
+
+
+class HealthBoard(Collector):
+    def __init__(self, store: Store, worker: Worker, registry: CollectorRegistry) -> None:
+        self.reload_problem = ""
+        self._store = store
+        self._worker = worker
+        self._saved = store.status.get() or Status(time=0, targets={}, sources={}, receivers={})
+        self._targets = dict(self._saved.targets)
+        self._last_alarm = {name: health.last for name, health in self._saved.sources.items()}
+        self._receivers: Mapping[str, Health] = {}
+        self._pending: Mapping[str, int] = {}
+        registry.register(self)
+
+    def note_poll(self, record: Record) -> None:
+        match record:
+            case Readings(series=[first, *_]):
+                self._targets[first.device] = Health("", time.time())
+            case PollFailed():
+                self._targets[record.device] = Health(
+                    record.reason, self._targets.get(record.device, Health()).last
+                )
+
+    def note_alarms(self, outcome: Outcome) -> None:
+        self._last_alarm |= {judged.alarms.source: judged.time for judged in outcome.judged}
+
+    async def update(
+        self, devices: Collection[str], sources: Mapping[str, str], receivers: Mapping[str, Health]
+    ) -> None:
+        """`sources` gives the problem of each, if it has one."""
+        self._targets = {device: self._targets.get(device) or Health() for device in devices}
+        self._receivers = receivers
+        status = Status(
+            time=time.time(),
+            targets=dict(self._targets),
+            sources={name: Health(problem, self._last_alarm.get(name)) for name, problem in sources.items()},
+            receivers=dict(receivers),
+            reload_problem=self.reload_problem,
+        )
+        with suppress(StoreError):  # the writer reports it
+            await self._worker.do(self._exchange, status)
+
+    def collect(self) -> Iterator[Metric]:
+        yield GaugeMetricFamily(
+            "rulesift_config_last_reload_successful",
+            "0 if the last reload was refused, and the config before it still runs.",
+            not self.reload_problem,
+        )
+        up = GaugeMetricFamily("rulesift_receiver_up", "0 if the last delivery failed.", labels=["receiver"])
+        pending = GaugeMetricFamily(
+            "rulesift_delivery_pending_alarms",
+            "Kept alarms that a receiver has yet to take.",
+            labels=["receiver"],
+        )
+        for name, health in self._receivers.items():
+            up.add_metric([name], not health.problem)
+            pending.add_metric([name], self._pending.get(name, 0))
+        yield from (up, pending)
+
+    def _exchange(self, status: Status) -> None:
+        self._pending = self._store.outbox.pending_by_receiver()
+        changed = structs.replace(status, time=self._saved.time) != self._saved
+        if changed and (
+            abs(status.time - self._saved.time) >= _REFRESH or _gist(status) != _gist(self._saved)
+        ):
+            self._store.status.set(status)
+            self._saved = status
+
+
+def _gist(status: Status) -> object:
+    parts = status.targets, status.sources, status.receivers
+    return status.reload_problem, [
+        {name: (h.problem, not h.last) for name, h in part.items()} for part in parts
+    ]

@@ -1,0 +1,127 @@
+"""Retrains on a schedule, in a process of its own, which writes its rules and its outcome to the store."""
+
+import asyncio
+import logging
+import math
+import os
+import signal
+import sys
+import time
+from asyncio.subprocess import PIPE, Process
+from contextlib import suppress
+
+import msgspec
+from prometheus_client import CollectorRegistry, Counter, Gauge
+
+from rulesift_agent.daemon.waiting import Worker
+from rulesift_agent.retrain.order import Order
+from rulesift_agent.store.database import StoreError
+from rulesift_agent.store.facts import Retrain
+from rulesift_agent.store.state import Store
+
+_LOOK = 0.5  # seconds
+_SETTLE = 3.0  # seconds with no more backlog, after which it counts as read
+_GRACE = 10.0  # seconds for the process to end its ranks and remove its job folder
+_NICENESS = 10
+
+log = logging.getLogger(__name__)
+
+
+class Retraining:
+    def __init__(self, store: Store, worker: Worker, order: Order, registry: CollectorRegistry) -> None:
+        self.order = order
+        self._store = store
+        self._worker = worker
+        self._last = self._recorded = store.last_retrain.get()  # they differ if a failure could not be stored
+        self._backlog_seen = math.inf
+        if not self._last and store.alarms.has_backlog():
+            self.note_backlog()
+
+        def gauge(name: str, text: str) -> Gauge:
+            return Gauge(f"rulesift_mining_{name}", text, registry=registry)
+
+        gauge("interval_seconds", "The configured time between retrains.").set_function(
+            lambda: self.order.mining.every
+        )
+        self._running = gauge("running", "1 while a scheduled retrain runs.")
+        self._success = gauge(
+            "last_success_timestamp_seconds", "When a retrain last succeeded; 0 if none has."
+        )
+        self._duration = gauge("last_duration_seconds", "How long the last retrain took.")
+        self._runs = Counter(
+            "rulesift_mining_runs", "Retrains that have ended.", ["result"], registry=registry
+        )
+        for result in "success", "failure":
+            self._runs.labels(result)
+        self._success.set(good.time if (good := store.last_good_retrain.get()) else 0)
+        self._duration.set(self._last.duration if self._last else 0)
+
+    def note_backlog(self) -> None:
+        self._backlog_seen = time.monotonic()
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(_LOOK)
+            await self._read_outcome()  # `rulesift retrain` counts too
+            if self._due() and not self._store.retrain_runs():
+                self._backlog_seen = math.inf
+                with self._running.track_inprogress():
+                    await self._retrain()
+
+    def _due(self) -> bool:
+        """The schedule counts from the last retrain in the store, and so survives a restart."""
+        since = time.time() - (self._last.time if self._last else self._store.identity.created)
+        return abs(since) >= self.order.mining.every or time.monotonic() - self._backlog_seen >= _SETTLE
+
+    async def _retrain(self) -> None:
+        log.info("retraining")
+        started = time.monotonic()
+        try:
+            cause = f"the retraining process ended with status {await self._run_process()}"
+        except OSError as error:
+            cause = f"cannot start the retraining process: {error.strerror}"
+        if await self._read_outcome() or self._store.retrain_runs():
+            return
+        log.error("%s; the rules stay as they are", cause)
+        failure = Retrain(time=time.time(), ok=False, message=cause, duration=time.monotonic() - started)
+        self._count(failure)
+        with suppress(StoreError):
+            await self._worker.do(self._store.record_retrain, failure)
+            self._recorded = failure
+
+    async def _run_process(self) -> int:
+        """The process ends itself when its input closes, so that even a killed daemon leaves none behind."""
+        command = sys.executable, "-P", "-m", "rulesift_agent.retrain"
+        process = await asyncio.create_subprocess_exec(*command, stdin=PIPE, process_group=0)
+        try:
+            with suppress(ProcessLookupError):
+                os.setpriority(os.PRIO_PROCESS, process.pid, os.nice(0) + _NICENESS)
+            assert process.stdin is not None
+            process.stdin.write(msgspec.json.encode(self.order) + b"\n")
+            return await process.wait()
+        finally:
+            await _end(process)
+
+    async def _read_outcome(self) -> bool:
+        """Whether the store holds an outcome that is new."""
+        last = await self._worker.do(self._store.last_retrain.get)
+        if last is None or last == self._recorded:
+            return False
+        self._recorded = last
+        self._count(last)
+        return True
+
+    def _count(self, retrain: Retrain) -> None:
+        self._last = retrain
+        self._runs.labels("success" if retrain.ok else "failure").inc()
+        self._duration.set(retrain.duration)
+        if retrain.ok:
+            self._success.set(retrain.time)
+
+
+async def _end(process: Process) -> None:
+    with suppress(ProcessLookupError, TimeoutError):
+        process.terminate()
+        await asyncio.wait_for(process.wait(), _GRACE)
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)

@@ -1,0 +1,225 @@
+"""The daemon: its parts wired together, and its life from start through reloads to the last commit."""
+
+import asyncio
+import logging
+import signal
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from prometheus_client import CollectorRegistry, ProcessCollector
+
+from rulesift_agent.core.records import Record, RulesChanged, Settings
+from rulesift_agent.core.results import Outcome
+from rulesift_agent.daemon.delivery import Delivery
+from rulesift_agent.daemon.health import HealthBoard
+from rulesift_agent.daemon.inbox import Inbox
+from rulesift_agent.daemon.notify import Notifier
+from rulesift_agent.daemon.results import ResultMetrics
+from rulesift_agent.daemon.retraining import Retraining
+from rulesift_agent.daemon.setup import Setup, adopt, load_setup
+from rulesift_agent.daemon.upkeep import Upkeep
+from rulesift_agent.daemon.waiting import Bell, Worker
+from rulesift_agent.daemon.writer import Writer
+from rulesift_agent.retrain.order import Order
+from rulesift_agent.sinks.counters import CounterExport
+from rulesift_agent.sinks.metrics import MetricsServer
+from rulesift_agent.sinks.receivers import Receiver, receivers
+from rulesift_agent.sources.live import LiveAlarms
+from rulesift_agent.sources.snmp.poller import Poller
+from rulesift_agent.store.database import StoreError
+from rulesift_agent.store.state import Store
+from rulesift_rules.errors import UserError
+
+_LOOK = 0.5  # seconds between looks for a new version of the rules, or a change among the targets
+
+log = logging.getLogger(__name__)
+
+
+def serve(path: Path) -> None:
+    """Run until SIGTERM or SIGINT."""
+    setup = load_setup(path)
+    with Store(setup.config.state_dir) as store, store.daemon_lock(), ExitStack() as resources:
+        try:
+            asyncio.run(Service(path, setup, store, resources).run())
+        except* UserError as group:
+            raise _first(group) from None
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+class Service:
+    def __init__(self, path: Path, setup: Setup, store: Store, resources: ExitStack) -> None:
+        self._path, self._setup, self._config = path, setup, setup.config
+        self._store = store
+        self._phase = "starting"  # empty while running
+        self._hangup = Bell()
+        self._notifier = Notifier()
+        self._registry = registry = CollectorRegistry()
+        writing, tidying, self._errands = (
+            resources.enter_context(Worker(name)) for name in ("writer", "upkeep", "errands")
+        )
+
+        self._export = CounterExport()
+        self._inbox = Inbox(store.cursors(), registry, self._note_poll)
+        self._poller = Poller(self._inbox, registry)
+        self._alarms = LiveAlarms(self._inbox, registry)
+        self._writer = Writer(store, self._inbox, writing, self._announce, registry)
+        self._results = ResultMetrics(registry, self._writer.pipeline.open_incidents())
+        self._delivery = Delivery(store, self._errands, registry)
+        self._upkeep = Upkeep(store, self._writer, tidying, self._config.retention, registry)
+        self._retraining = Retraining(store, self._errands, Order.of(self._config), registry)
+        self._health = HealthBoard(store, self._errands, registry)
+
+        ProcessCollector(registry=registry)
+        self._server = self._listen(self._config.metrics.listen)
+        resources.callback(lambda: self._server.close())
+
+    async def run(self) -> None:
+        stop, loop = asyncio.Event(), asyncio.get_running_loop()
+        for number, act in (
+            (signal.SIGTERM, stop.set),
+            (signal.SIGINT, stop.set),
+            (signal.SIGHUP, self._hangup.set),
+        ):
+            loop.add_signal_handler(number, act)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGHUP})
+        outputs = await self._errands.do(self._prepare, self._setup)
+        async with asyncio.TaskGroup() as tasks:
+            writing = tasks.create_task(self._writer.run())
+            await self._delivery.start(outputs, tasks)
+            working = tasks.create_task(self._work(tasks))
+            await stop.wait()
+            self._phase = "stopping"
+            self._notifier.stopping()
+            working.cancel()
+            await asyncio.wait([working])
+            self._writer.drain()
+            await writing
+            await self._delivery.finish()
+            with suppress(StoreError):  # it only makes the next start quicker
+                await self._upkeep.checkpoint()
+        log.info("stopped")
+
+    async def _work(self, couriers: asyncio.TaskGroup) -> None:
+        """Everything that stops before the last commit."""
+        async with asyncio.TaskGroup() as tasks:
+            for part in (
+                self._upkeep.run(),
+                self._notifier.feed_watchdog(self._writer.stuck_for),
+                self._keep_reporting(),
+            ):
+                tasks.create_task(part)
+            self._results.use(self._writer.pipeline.running)
+            await self._apply()
+            for part in (
+                self._poller.run(),
+                self._alarms.run(),
+                self._retraining.run(),
+                self._keep_journaling(),
+            ):
+                tasks.create_task(part)
+            await self._alarms.started()
+            await self._report()
+            self._phase = ""
+            log.info(
+                "running, with state in %s and metrics on %s port %d",
+                self._store.folder,
+                *self._server.listen,
+            )
+            while True:
+                problem = self._health.reload_problem
+                self._notifier.ready(f"reload refused: {problem}" if problem else "running")
+                await self._hangup.rung()
+                self._notifier.reloading()
+                await self._reload(couriers)
+
+    async def _reload(self, couriers: asyncio.TaskGroup) -> None:
+        """All that can fail comes before anything is swapped."""
+        server = self._server
+        try:
+            setup = await asyncio.to_thread(load_setup, self._path)
+            if setup.config.state_dir != self._config.state_dir:
+                raise UserError(f"{self._path}: state_dir: cannot change by a reload; restart rulesift")
+            if setup.config.metrics.listen != server.listen:
+                server = self._listen(setup.config.metrics.listen)
+            outputs = await self._errands.do(self._prepare, setup)
+        except UserError as error:
+            if server is not self._server:
+                await asyncio.to_thread(server.close)
+            log.error("reload refused, and the old config and rules still run: %s", error)
+            self._health.reload_problem = str(error)
+            return
+        old, self._config = self._config, setup.config
+        if server is not self._server:
+            server, self._server = self._server, server
+            await asyncio.to_thread(server.close)
+        if self._config.outputs != old.outputs:
+            await self._delivery.finish()
+            await self._delivery.start(outputs, couriers)
+        await self._apply()
+        self._health.reload_problem = ""
+        log.info("reloaded %s", self._path)
+
+    def _prepare(self, setup: Setup) -> list[Receiver]:
+        outputs = receivers(setup.config)
+        with self._store.database.transaction():
+            adopt(setup, self._store)
+            self._store.outbox.enrol([receiver.name for receiver in outputs])
+        return outputs
+
+    async def _apply(self) -> None:
+        self._poller.configure(self._config.snmp)
+        await self._journal_changes()  # first, so that a new source meets the new rules
+        self._alarms.configure(self._config.alarms)
+        self._results.expect(self._alarms.status())
+        self._retraining.order = Order.of(self._config)
+        self._upkeep.limits = self._config.retention
+
+    async def _keep_journaling(self) -> None:
+        while True:
+            await asyncio.sleep(_LOOK)
+            await self._journal_changes()
+
+    async def _journal_changes(self) -> None:
+        """Whatever affects results reaches the pipeline as a record, and so is replayed with the rest."""
+        pipeline = self._writer.pipeline
+        settings = Settings(
+            self._config.snmp.interval, self._config.suppression.mode, self._poller.addresses()
+        )
+        if settings != pipeline.settings:
+            await self._inbox.commit(settings)
+        if await self._errands.do(self._store.rules.newest) != pipeline.running.version:
+            current = await self._errands.do(self._store.rules.current)
+            await self._inbox.commit(running := RulesChanged(current.version, current.rules))
+            self._results.use(running)
+            log.info("rules version %d runs (%s: %s)", current.version, current.who, current.why)
+
+    async def _keep_reporting(self) -> None:
+        while True:
+            await asyncio.sleep(_LOOK)
+            await self._report()
+
+    async def _report(self) -> None:
+        devices = self._writer.pipeline.settings.addresses
+        self._export.retain(devices if self._config.snmp.export_counters else ())
+        await self._health.update(devices, self._alarms.status(), self._delivery.health())
+
+    def _note_poll(self, record: Record) -> None:
+        self._health.note_poll(record)
+        if self._config.snmp.export_counters:
+            self._export.observe(record)
+
+    def _announce(self, outcome: Outcome) -> None:
+        if outcome.judged or outcome.incidents:
+            self._results.observe(outcome)
+            self._health.note_alarms(outcome)
+            self._delivery.wake()
+        if any(judged.alarms.backlog for judged in outcome.judged):
+            self._retraining.note_backlog()
+
+    def _listen(self, address: tuple[str, int]) -> MetricsServer:
+        return MetricsServer(
+            address, self._registry, self._export.exposition, lambda: self._phase or self._writer.problem
+        )

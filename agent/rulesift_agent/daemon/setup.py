@@ -1,0 +1,109 @@
+"""The config and the operator's own rules: read and checked as a whole, before anything acts on them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from msgspec import structs
+
+from rulesift_agent.config.file import Config, load_config
+from rulesift_agent.store.state import Store
+from rulesift_rules.anomaly import AnomalyRule
+from rulesift_rules.errors import UserError
+from rulesift_rules.ruleset import RuleSet
+from rulesift_rules.starter import STARTER_RULES
+from rulesift_rules.suppression import Suppression
+from rulesift_rules.taxonomy import Taxonomy
+from rulesift_rules.typed_yaml import load_yaml
+
+R = TypeVar("R", AnomalyRule, Suppression)
+
+
+class Setup(NamedTuple):
+    config: Config
+    rules: RuleSet  # the operator's, under the config's taxonomy; empty if the config names no file
+
+
+class _Unchecked(RuleSet, frozen=True):
+    """A rules file may use the config's names, so it can be checked only beside that."""
+
+    def __post_init__(self) -> None:
+        pass
+
+
+def load_setup(path: Path) -> Setup:
+    config = load_config(path)
+    for connection in filter(None, [config.alarms.mqtt, config.outputs.mqtt, config.outputs.alertmanager]):
+        try:
+            if connection.ca_file or connection.cert_file:
+                connection.tls_context()
+        except OSError as error:
+            raise UserError(f"{path}: {error}") from None
+    taxonomy = config.suppression.taxonomy
+    written = load_yaml(config.rules, _Unchecked) if config.rules else _Unchecked()
+    if written.taxonomy not in (Taxonomy(), taxonomy):
+        raise UserError(
+            f"{config.rules}: taxonomy: differs from the config's; move it to suppression.taxonomy in {path}"
+        )
+    try:
+        return Setup(config, RuleSet(**structs.asdict(structs.replace(written, taxonomy=taxonomy))))
+    except ValueError as error:
+        raise UserError(f"{config.rules}: {error}") from None
+
+
+def merged(setup: Setup, last_read: RuleSet, running: RuleSet) -> RuleSet:
+    """The running rules, with what has changed in the operator's file since it was last read.
+
+    A rule that the file has not changed is left as commands have made it: approved, revoked or rolled back.
+    """
+    rules = setup.rules
+    dropped = set(last_read.real_alarms) - set(rules.real_alarms)
+    added = [match for match in rules.real_alarms if match not in last_read.real_alarms]
+    standing = [rule for rule in running.suppressions if _stands(rule, running.taxonomy, rules.taxonomy)]
+    try:
+        return RuleSet(
+            anomaly_rules=_merge(
+                running.anomaly_rules,
+                last_read.anomaly_rules,
+                rules.anomaly_rules,
+                STARTER_RULES,
+            ),
+            suppressions=_merge(standing, last_read.suppressions, rules.suppressions, ()),
+            real_alarms=tuple(
+                match for match in dict.fromkeys([*running.real_alarms, *added]) if match not in dropped
+            ),
+            taxonomy=rules.taxonomy,
+        )
+    except ValueError as error:
+        raise UserError(
+            f"the running rules do not fit suppression.taxonomy or the rules file: {error}"
+        ) from None
+
+
+def adopt(setup: Setup, store: Store) -> None:
+    with store.database.transaction():
+        if setup.rules != (last_read := store.operator_rules.get() or RuleSet()):
+            why = f"read {setup.config.rules or 'the config'}"
+            store.rules.change(lambda running: merged(setup, last_read, running), "config", why)
+            store.operator_rules.set(setup.rules)
+
+
+def _stands(rule: Suppression, old: Taxonomy, new: Taxonomy) -> bool:
+    """A mined suppression lapses if a name in it now means something that its evidence was not about."""
+    if old == new or rule.origin != "mined" or rule.state == "revoked":
+        return True
+    try:
+        return rule.match.region(old) == rule.match.region(new)
+    except ValueError:
+        return False
+
+
+def _merge(
+    running: Sequence[R], before: Sequence[R], after: Sequence[R], starters: Sequence[R]
+) -> tuple[R, ...]:
+    """A rule that is dropped from the file leaves, and gives its place back to a starter that it overrode."""
+    old, new = ({rule.id: rule for rule in rules} for rules in (before, after))
+    rules = {rule.id: rule for rule in running if rule.id in new or rule.id not in old}
+    rules |= {rule.id: rule for rule in starters if rule.id in old and rule.id not in new}
+    rules |= {rule.id: structs.replace(rule, origin="operator") for rule in after if old.get(rule.id) != rule}
+    return tuple(rules.values())

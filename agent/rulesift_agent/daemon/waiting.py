@@ -1,0 +1,30 @@
+"""The two ways in which the daemon's tasks wait: for a thread, and for news."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import TypeVar, TypeVarTuple
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+
+
+class Worker(ThreadPoolExecutor):
+    """A thread for work on the store. Slow name look-ups can hold all of asyncio's own."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(1, name)
+
+    async def do(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        return await asyncio.wrap_future(self.submit(work, *arguments))
+
+
+class Bell(asyncio.Event):
+    """An event for one waiter, which clears itself. A ring while no one waits is not lost."""
+
+    async def rung(self, timeout: float | None = None) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                await self.wait()
+        self.clear()

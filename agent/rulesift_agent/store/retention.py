@@ -1,0 +1,110 @@
+"""Keeps the store within its age and size.
+
+History is cut only at an anchor, a checkpoint kept for the purpose, so what remains replays exactly.
+Behind the cut there stay labelled spans with the history that their baselines need, and whatever a
+receiver has yet to be sent. Work is done in short transactions, and yields after each.
+"""
+
+from collections.abc import Iterator
+
+from rulesift_agent.config.retention import Retention
+from rulesift_agent.core.counters.windows import REMEMBERED_WINDOWS
+from rulesift_agent.store.checkpoints import Checkpoint
+from rulesift_agent.store.database import Database
+from rulesift_agent.store.state import Store
+
+SLICES = 16
+"""An anchor is set, and so history is dropped, in this many slices of the age or of the size."""
+
+_ROWS_PER_STEP = 64
+_PAGES_PER_STEP = 512
+_SPARE = 0.1  # the share of the file that may lie free, for new records to use
+
+_UNDELIVERED = "position > (SELECT min(position) FROM receivers)"
+_LABELLED = """EXISTS (SELECT 1 FROM labels
+    WHERE device = {device} AND labels.start - {lead_in} <= {table}.end AND labels.end >= {table}.start)"""
+
+
+def anchor_due(store: Store, limits: Retention, now: float) -> bool:
+    anchor = _anchors(store)[-1]
+    sizes = (f"SELECT total(length(body)) FROM {table} WHERE seq > ?" for table in ("journal", "alarms"))
+    grown = sum(store.database.value(sql, anchor.seq) for sql in sizes)
+    return bool(abs(now - anchor.time) >= limits.age / SLICES or grown >= limits.size / SLICES)
+
+
+def prune(store: Store, limits: Retention, now: float) -> Iterator[None]:
+    anchors = _anchors(store)
+    while len(anchors) > 1 and anchors[1].time <= now - limits.age:
+        del anchors[0]
+    for anchor in anchors:
+        yield from _cut(store, anchor)
+        if store.database.used_bytes() <= limits.size:
+            break
+    yield from _shrink(store.database)
+
+
+def _anchors(store: Store) -> list[Checkpoint]:
+    return [checkpoint for checkpoint in store.checkpoints.all() if checkpoint.anchor]
+
+
+def _cut(store: Store, anchor: Checkpoint) -> Iterator[None]:
+    database = store.database
+    store.checkpoints.drop_before(anchor)
+    lead_in = REMEMBERED_WINDOWS * store.history().window
+    labelled_polls = _LABELLED.format(table="journal", device="journal.stream", lead_in=lead_in)
+    labelled_incident = _LABELLED.format(table="incidents", device="incidents.device", lead_in=0)
+    waiting = f"EXISTS (SELECT 1 FROM outbox WHERE alarms_seq = seq AND {_UNDELIVERED})"
+    untold = f"id IN (SELECT incident FROM outbox WHERE incident AND {_UNDELIVERED})"
+    yield from _delete(database, "journal", anchor.seq, f"NOT {labelled_polls}")
+    yield from _delete(database, "alarms", anchor.seq, f"NOT {waiting}")
+    yield from _delete(
+        database, "incidents", 2**62, f"end < {anchor.time} AND NOT (open OR {labelled_incident} OR {untold})"
+    )
+    # The entries of alarms that are still stored stay, so that none of them is released twice.
+    delivered = database.value("SELECT min(position) FROM receivers") or 0
+    yield from _delete(
+        database,
+        "outbox",
+        delivered,
+        "NOT EXISTS (SELECT 1 FROM alarms WHERE seq = alarms_seq AND released_rule IS NOT NULL)",
+    )
+    if anchor.seq:
+        yield from _trim_series(database)
+
+
+def _delete(database: Database, table: str, last: int, condition: str) -> Iterator[None]:
+    """The condition is tested again under the lock: a label may have come in meanwhile."""
+    find = f"SELECT rowid FROM {table} WHERE rowid > ? AND rowid <= ? AND {condition} ORDER BY rowid LIMIT ?"
+    after = 0
+    while rows := database.rows(find, after, last, _ROWS_PER_STEP):
+        with database.transaction():
+            database.rows(
+                f"DELETE FROM {table} WHERE rowid BETWEEN ? AND ? AND {condition}",
+                rows[0][0],
+                after := rows[-1][0],
+            )
+        yield
+
+
+def _trim_series(database: Database) -> Iterator[None]:
+    sql = """SELECT device, min(series.start),
+                    (SELECT start FROM journal WHERE stream = device ORDER BY seq LIMIT 1)
+             FROM series GROUP BY device"""
+    for device, listed, stored in database.rows(sql):
+        if stored is None or stored > listed:
+            with database.transaction():
+                database.rows(
+                    "DELETE FROM series WHERE device = ?1 AND (?2 IS NULL OR end < ?2)", device, stored
+                )
+                database.rows("UPDATE series SET start = max(start, ?2) WHERE device = ?1", device, stored)
+            yield
+
+
+def _shrink(database: Database) -> Iterator[None]:
+    """Give free pages back to the file system."""
+    while database.value("PRAGMA freelist_count") > _SPARE * database.value("PRAGMA page_count"):
+        with database.transaction():
+            # The pragma frees one page for each step, and Python steps a statement without columns once.
+            for _ in range(_PAGES_PER_STEP):
+                database.rows("PRAGMA incremental_vacuum(1)")
+        yield
