@@ -22,7 +22,7 @@ from rulesift_rules.text import printable
 def main(folder: Path, on_mpi: bool) -> None:
     world = _mpi_world() if on_mpi else Alone(_report_progress)
     if world.rank == 0:
-        when_input_closes(lambda: _abandon(folder))
+        when_input_closes(lambda: _abandon(folder), armed=False)
     try:
         run_job(folder, world)
     except Exception as error:

@@ -82,7 +82,7 @@ def _wait(request: MPI.Request) -> None:
 
 
 def _unlink_shared_memory() -> None:
-    """An aborted job would leave MPICH's file in /dev/shm. Once every rank has mapped it, it needs no name."""
+    """An aborted job would leave MPICH's file in /dev/shm. Once all ranks map it, it needs no name."""
     for name in set(re.findall(r"/dev/shm/mpich_shm_\w+", Path("/proc/self/maps").read_text())):
         Path(name).unlink(missing_ok=True)
 

@@ -5,14 +5,14 @@ import threading
 from collections.abc import Callable
 
 
-def when_input_closes(act: Callable[[], object]) -> None:
+def when_input_closes(act: Callable[[], object], armed: bool = True) -> None:
     """Call `act`, in another thread, when the parent's end of standard input closes.
 
-    The parent writes one byte to arm this, so that a launcher which passes on no input does not end the job.
+    Unless `armed`, wait for a first byte: a launcher that passes on no input must not end the job.
     """
 
     def watch() -> None:
-        if os.read(0, 1):
+        if armed or os.read(0, 1):
             while os.read(0, 1):
                 pass
             act()

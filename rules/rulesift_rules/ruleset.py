@@ -1,5 +1,6 @@
 """A rule set, and rules.yaml, the file that holds one."""
 
+import shutil
 from collections import Counter
 from pathlib import Path
 
@@ -45,6 +46,15 @@ def load_rules(path: Path) -> RuleSet:
 def dump_rules(rules: RuleSet) -> str:
     plain = _without_blanks(msgspec.to_builtins(rules))
     return yaml.safe_dump(plain, sort_keys=False, allow_unicode=True, width=120)
+
+
+def save_rules(rules: RuleSet, path: Path) -> None:
+    """The file is whole at every moment, the old rules or the new, and keeps its mode."""
+    draft = path.with_name(f".{path.name}.new")
+    draft.write_text(dump_rules(rules), "utf-8")
+    if path.exists():
+        shutil.copymode(path, draft)
+    draft.replace(path)
 
 
 def _without_blanks(value: object) -> object:

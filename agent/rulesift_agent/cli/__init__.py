@@ -1,1 +1,1 @@
-"""The `rulesift` command. Each command imports what it needs when it runs, so all start fast."""
+"""The `rulesift` command."""

@@ -1,25 +1,75 @@
 """The table of commands, and the one place where an error becomes a message."""
 
+import os
+import pkgutil
+import signal
 import sys
+from collections.abc import Iterable
+from importlib.metadata import version
+from typing import Annotated
 
-import typer
+from typer import Exit, Option, Typer
 
+from rulesift_agent.cli.terminal import warn
 from rulesift_rules.errors import UserError
-from rulesift_rules.text import printable
 
-app = typer.Typer(
-    help="Learns readable fault rules from SNMP counters, and holds back routine IDS alarms.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,  # they print local variables, which may be secrets
-)
+_TRY, _SERVE, _OPERATE = "On recorded data", "The service", "The operator's loop"
+
+# Only the command that is asked for is imported: the daemon has no use for what a replay loads.
+_COMMANDS = {
+    "demo": ("demo:demo", _TRY),
+    "mine": ("mine:mine", _TRY),
+    "replay": ("replay:replay", _TRY),
+    "import": ("importing:import_history", _TRY),
+    "poll": ("poll:poll", _SERVE),
+    "check": ("service:check", _SERVE),
+    "run": ("service:run", _SERVE),
+    "status": ("status:status", _OPERATE),
+    "incidents": ("findings:incidents", _OPERATE),
+    "alarms": ("findings:alarms", _OPERATE),
+    "explain": ("explain:explain", _OPERATE),
+    "label": ("label:app", _OPERATE),
+    "retrain": ("retrain:retrain", _OPERATE),
+    "rules": ("rules:app", _OPERATE),
+    "export": ("export:export", _OPERATE),
+    "report": ("report:report", _OPERATE),
+}
 
 
 def main() -> None:
+    os.umask(0o077)  # what rulesift writes tells much about a network
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # unwinds, and so cleans up
     try:
-        app()
+        build([name for name in sys.argv[1:2] if name in _COMMANDS] or _COMMANDS)()
     except UserError as error:
-        sys.exit(f"rulesift: {printable(str(error))}")
+        warn(str(error))
+        sys.exit(1)
     except OSError as error:
-        where = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"rulesift: {printable(where + (error.strerror or str(error)))}")
+        warn(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        sys.exit(1)
+
+
+def build(names: Iterable[str]) -> Typer:
+    # Typer's tracebacks print local variables, which may be secrets.
+    app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback()(_root)
+    for name in names:
+        target, panel = _COMMANDS[name]
+        command = pkgutil.resolve_name(f"{__package__}.{target}")
+        if isinstance(command, Typer):
+            app.add_typer(command, name=name, rich_help_panel=panel)
+        else:
+            app.command(name, rich_help_panel=panel)(command)
+    return app
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"rulesift {version('rulesift')}")
+        raise Exit
+
+
+def _root(
+    _: Annotated[bool, Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Learns readable fault rules from SNMP counters, and holds back routine IDS alarms."""

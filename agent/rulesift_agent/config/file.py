@@ -10,6 +10,7 @@ from rulesift_agent.config.mining import Mining, Suppressing
 from rulesift_agent.config.outputs import Metrics, Outputs
 from rulesift_agent.config.retention import Retention
 from rulesift_agent.config.snmp import Snmp
+from rulesift_rules.errors import UserError
 from rulesift_rules.typed_yaml import load_yaml
 
 
@@ -28,7 +29,18 @@ class Config(Struct, frozen=True, kw_only=True):
 
 def load_config(path: Path) -> Config:
     """A relative path in the file is taken from the file's own folder."""
-    return cast(Config, _anchored(load_yaml(path, Config), path.absolute().parent))
+    config = cast(Config, _anchored(load_yaml(path, Config), path.absolute().parent))
+    try:
+        config.outputs.refuse_loops(config.alarms)
+    except ValueError as error:
+        raise UserError(f"{path}: {error}") from None
+    return config
+
+
+def load_offline_config(path: Path) -> Config:
+    """The config less its sources and outputs, so that a command needs none of the daemon's secrets."""
+    config = load_yaml(path, Config, skip=("snmp", "alarms", "outputs"))
+    return cast(Config, _anchored(config, path.absolute().parent))
 
 
 def _anchored(value: Any, folder: Path) -> Any:

@@ -10,7 +10,7 @@ from msgspec import Meta
 from rulesift_rules.times import parse_duration
 
 
-def _positive_duration(text: str) -> float:
+def parse_interval(text: str) -> float:
     if (seconds := parse_duration(text)) <= 0:
         raise ValueError("must be longer than zero")
     return seconds
@@ -40,7 +40,7 @@ def _listen(text: str) -> tuple[str, int]:
     return host or "127.0.0.1", port
 
 
-Duration = Annotated[float, Meta(extra={"parse": _positive_duration})]
+Duration = Annotated[float, Meta(extra={"parse": parse_interval})]
 Size = Annotated[int, Meta(extra={"parse": _size})]
 Listen = Annotated[tuple[str, int], Meta(extra={"parse": _listen})]
 Port = Annotated[int, Meta(ge=1, le=65535)]

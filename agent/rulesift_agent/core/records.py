@@ -1,4 +1,4 @@
-"""What goes into the pipeline. The journal holds these in arrival order, and nothing else affects a result."""
+"""What goes into the pipeline. The journal holds these in arrival order; nothing else affects a result."""
 
 from typing import Literal
 

@@ -1,0 +1,43 @@
+"""`rulesift demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from rulesift_agent.cli import inputs, options
+from rulesift_agent.cli.summaries import say_backtest, say_rules
+from rulesift_agent.cli.terminal import progress, say, warn
+from rulesift_agent.config.reading import Reading
+from rulesift_agent.core.records import Settings
+from rulesift_agent.demo import NOTE, is_attack, write_traces
+from rulesift_agent.replay import files
+from rulesift_agent.replay.recording import open_recording
+from rulesift_agent.replay.traces import TraceReplay, labels_until
+from rulesift_agent.retrain.learning import Learner
+from rulesift_rules.ruleset import save_rules
+
+
+def demo(
+    out: Annotated[Path, Option(help="The folder for the traces, rules, results and report.")] = Path("demo"),
+    ranks: options.Ranks = None,
+) -> None:
+    """Mine on the earlier part of the shipped traces, and replay the later part."""
+    config = inputs.settings(None, ranks=ranks)
+    (out / "traces").mkdir(parents=True, exist_ok=True)
+    shipped = write_traces(out / "traces")
+    paths = [shipped.counters, shipped.alarms]
+    with progress() as report, open_recording(paths, shipped.labels, Reading(), warn) as (trace, labels):
+        learner = Learner(config.mining, config.suppression.taxonomy, report)
+        split = shipped.split
+        rules, _ = learner.learn(trace.until(split), labels_until(labels, split), None, split)
+        player = TraceReplay(trace, labels, Settings(trace.window), learner, split)
+        run = files.write_replay(out, player, rules, title="Demo", note=NOTE)
+        attacks = [verdict.kept for batch in player.judged() for alarm, verdict in batch if is_attack(alarm)]
+    save_rules(rules, out / files.RULES)
+    say(NOTE)
+    say()
+    say_rules(rules)
+    say_backtest(run)
+    say(f"           {sum(attacks):,} of the attack's {len(attacks):,} alarms kept")
+    say(f"Report     {out / files.REPORT}")

@@ -1,0 +1,99 @@
+"""Opens what a command was pointed at: a state folder, traces, labels, a rule set."""
+
+import getpass
+import math
+import os
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from msgspec import structs
+
+from rulesift_agent.cli.options import DEFAULT_CONFIG
+from rulesift_agent.config.file import Config, load_offline_config
+from rulesift_agent.config.reading import Reading
+from rulesift_agent.core.results import Incident, Judged
+from rulesift_agent.store.state import Store, is_state_folder
+from rulesift_rules.errors import UserError
+from rulesift_rules.ruleset import RuleSet, load_rules
+from rulesift_rules.times import parse_duration
+
+
+def settings(path: Path | None, **mining: Any) -> Config:
+    """The config, if any, with the mining options that were given on the command line."""
+    if path == DEFAULT_CONFIG and not path.exists():
+        raise UserError(f"{path} does not exist; name your config with --config, or in RULESIFT_CONFIG")
+    config = load_offline_config(path) if path else Config()
+    given = {name: value for name, value in mining.items() if value is not None}
+    return structs.replace(config, mining=structs.replace(config.mining, **given))
+
+
+def open_store(config_path: Path) -> Store:
+    return Store(settings(config_path).state_dir, create=False)
+
+
+def rule_set(path: Path) -> RuleSet:
+    """The rules in a file, or those that run in a state folder."""
+    if not is_state_folder(path):
+        return load_rules(path)
+    with Store(path, create=False) as store:
+        return store.rules.current().rules
+
+
+def reading(**given: Any) -> Reading:
+    try:
+        return Reading(**given)
+    except ValueError as error:
+        raise UserError(str(error)) from None
+
+
+def point_in_time(text: str | None, how: Reading, now: float | None = None) -> float:
+    """A time, `now`, or an age such as `2h`. None is before all time."""
+    if text is None:
+        return -math.inf
+    now = time.time() if now is None else now
+    try:
+        return now if text.lower() == "now" else now - parse_duration(text)
+    except ValueError:
+        from rulesift_agent.sources.labels import parse_time  # loads polars
+
+        return parse_time(text, how)
+
+
+def user() -> str:
+    return os.environ.get("SUDO_USER") or getpass.getuser()
+
+
+def check_output(out: Path, read: Iterable[Path | None]) -> None:
+    """Refuse before the long work what could not be written after it, or would destroy an input."""
+    if out.is_dir():
+        raise UserError(f"{out} is a folder; --out needs the name of a file")
+    if out.resolve() in {path.resolve() for path in read if path}:
+        raise UserError(f"{out} is also an input, and would be overwritten; choose another --out")
+    out.parent.mkdir(parents=True, exist_ok=True)
+
+
+def incident(store: Store, number: int) -> Incident:
+    if found := store.incidents.get(number):
+        return found
+    raise UserError(f"there is no incident {number}; `rulesift incidents` lists them")
+
+
+def alarm(store: Store, name: str) -> Judged:
+    if found := store.alarms.find(name):
+        return found
+    raise UserError(f"no stored alarm has the id {name}; `rulesift alarms` lists them")
+
+
+def reason(what: str, why: str) -> str:
+    """An entry for the log of changes."""
+    return f"{what}: {why}" if why else what
+
+
+def chosen_rules(file: Path | None, config_path: Path) -> RuleSet:
+    """The rules in the file if one is named, or else those that run."""
+    if file:
+        return rule_set(file)
+    with open_store(config_path) as store:
+        return store.rules.current().rules

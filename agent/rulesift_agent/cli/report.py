@@ -1,0 +1,41 @@
+"""`rulesift report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from rulesift_agent.cli import inputs, options
+from rulesift_agent.cli.summaries import figures, say_backtest
+from rulesift_agent.cli.terminal import progress, say, say_json
+from rulesift_agent.core.tally import Tally
+from rulesift_agent.replay.playback import backtest_since
+from rulesift_agent.retrain.labelling import known_labels
+from rulesift_agent.sinks.report.page import Run, write_report
+
+
+def report(
+    out: Annotated[Path, Option(help="The page to write.")] = Path("report.html"),
+    since: options.Since = None,
+    config_path: options.ConfigPath = options.DEFAULT_CONFIG,
+    as_json: options.AsJson = False,
+) -> None:
+    """Write what the daemon caught and held back as one HTML page."""
+    start = inputs.point_in_time(since, inputs.reading())
+    inputs.check_output(out, [config_path])
+    with inputs.open_store(config_path) as store, progress() as step:
+        step("counting the alarms")
+        tally = Tally()
+        for judged in store.alarms.judged():
+            if judged.time >= start:
+                tally.add(judged)
+        history = store.history()
+        test = backtest_since(start, store.incidents.all(), known_labels(store), history)
+        run = Run(store.rules.current().rules, test, tally)
+        step("drawing the page")
+        write_report(out, run, history, title="Report")
+    if as_json:
+        say_json(figures(run))
+    else:
+        say_backtest(run)
+        say(f"Report     {out}")

@@ -1,0 +1,98 @@
+"""Rules and backtests, as a terminal shows them."""
+
+from collections.abc import Sequence
+
+from rulesift_agent.cli.findings import place
+from rulesift_agent.cli.terminal import counted, moment, say, say_table
+from rulesift_agent.core.history import Label
+from rulesift_agent.sinks.report.page import Run
+from rulesift_rules.decisions import Difference, standing
+from rulesift_rules.ruleset import Rule, RuleSet
+from rulesift_rules.suppression import Suppression
+from rulesift_rules.times import show_duration
+
+_MOST_LISTED = 20
+
+
+def say_rules(rules: RuleSet, most: int | None = _MOST_LISTED) -> None:
+    """`most` limits the rules that do not run."""
+    for title, kind in (("Fault rules", rules.anomaly_rules), ("Suppressions", rules.suppressions)):
+        running = [rule for rule in kind if rule.state == "active"]
+        others = sorted((rule for rule in kind if rule.state != "active"), key=lambda rule: rule.state)
+        if kind:
+            say(title)
+            for rule in running + others[:most]:
+                say(f"  {rule.sentence()}")
+                say(f"      {'; '.join(filter(None, [f'{rule.id}: {standing(rule)}', _record(rule)]))}")
+            if more := len(others) - len(others[:most]):
+                say(f"  and {more} more that are not active")
+            say()
+
+
+def _record(rule: Rule) -> str:
+    if rule.evidence is None:
+        return ""
+    if isinstance(rule, Suppression):
+        return f"{rule.evidence.alarms:,} alarms on {counted(rule.evidence.days, 'day')}"
+    evidence = rule.evidence
+    return f"caught {evidence.incidents_caught} of {evidence.incidents}, precision {evidence.precision:.0%}"
+
+
+def say_differences(changes: Sequence[Difference]) -> None:
+    for change in changes:
+        say(f"{change.id} ({change.change})")
+        for sign, text in (("-", change.before), ("+", change.after)):
+            if text:
+                say(f"  {sign} {text}")
+
+
+def figures(run: Run) -> dict[str, float | None]:
+    """A backtest's headline figures. None where the data cannot tell."""
+    test, tally = run.backtest, run.tally
+    labelled = {
+        "faults": len(test.faults),
+        "caught": len(test.caught),
+        "named": len(test.named),
+        "missed": len(test.missed),
+        "median_seconds_to_detect": test.time_to_detect,
+        "false_incidents": len(test.false_incidents),
+        "false_incidents_per_day": test.false_per_day,
+    }
+    return {
+        "incidents": len(test.incidents),
+        **(labelled if test.labelled else dict.fromkeys(labelled)),
+        "alarms": tally.total,
+        "kept": tally.kept,
+        "suppressed": tally.suppressed,
+    }
+
+
+def say_backtest(run: Run) -> None:
+    test, tally = run.backtest, run.tally
+    if test.labelled:
+        say(f"Faults     {len(test.caught)} of {len(test.faults)} caught, {len(test.named)} by name")
+        if test.time_to_detect is not None:
+            say(f"           median time to detect {show_duration(test.time_to_detect)}")
+        false = counted(len(test.false_incidents), "false incident")
+        say(f"           {false} ({test.false_per_day or 0:.1f} a day)")
+        _say_missed([fault.label for fault in test.missed])
+    elif test.end > test.start:
+        say(f"Incidents  {len(test.incidents):,}; give --labels to see which were real")
+    if tally.total:
+        suppressed = f"{tally.suppressed:,} suppressed ({tally.suppressed / tally.total:.1%})"
+        say(f"Alarms     {tally.total:,} read, {tally.kept:,} kept, {suppressed}")
+
+
+def _say_missed(labels: Sequence[Label]) -> None:
+    rows = (("missed", label.label, place(label), moment(label.start)) for label in labels[:_MOST_LISTED])
+    say_table((), rows, indent=" " * 11)
+
+
+def say_comparison(candidate: Run, running: Run) -> None:
+    new, old = figures(candidate), figures(running)
+    rows = (
+        (name.replace("_", " "), *("-" if x is None else f"{round(x, 1):,}" for x in (old[name], new[name])))
+        for name in new
+        if old[name] is not None or new[name] is not None
+    )
+    say_table(("", "running", "candidate"), rows)

@@ -1,0 +1,39 @@
+"""The daemon's retraining process. It reads one Order, as a line of JSON, from standard input."""
+
+import logging
+import os
+import signal
+import sys
+from pathlib import Path
+
+import msgspec
+
+from rulesift_agent.retrain.live import retrain
+from rulesift_agent.retrain.order import Order
+from rulesift_agent.store.state import Store
+from rulesift_rules.errors import UserError
+from rulesift_rules.lifeline import when_input_closes
+from rulesift_rules.text import printable
+
+log = logging.getLogger("retrain")
+
+
+def main() -> int:
+    logging.basicConfig(level=logging.INFO, format="%(levelname)s %(name)s: %(message)s")
+    order = msgspec.json.decode(sys.stdin.buffer.readline(), type=Order)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # unwinds, which ends the ranks
+    when_input_closes(lambda: os.kill(os.getpid(), signal.SIGTERM))
+    try:
+        with Store(Path(order.state_dir), create=False) as store:
+            outcome = retrain(store, order, "rulesift", log.debug)
+    except UserError as error:
+        log.error(printable(str(error)))
+        return 1
+    for note in outcome.notes:
+        log.info(printable(note))
+    log.log(logging.INFO if outcome.ok else logging.ERROR, printable(outcome.message))
+    return 0 if outcome.ok else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

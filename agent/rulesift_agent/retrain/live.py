@@ -1,0 +1,62 @@
+"""Retrains on a state folder, and stores the result there for the daemon to pick up."""
+
+import shutil
+import time
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+from rulesift_agent.config.reading import Reading
+from rulesift_agent.retrain.labelling import import_labels, known_labels
+from rulesift_agent.retrain.learning import Learner
+from rulesift_agent.retrain.order import Order
+from rulesift_agent.sources.labels import read_labels, unmatched
+from rulesift_agent.store.facts import Retrain
+from rulesift_agent.store.state import Store
+from rulesift_rules.decisions import differences
+from rulesift_rules.errors import UserError
+from rulesift_rules.ruleset import RuleSet
+
+_ATTEMPTS = 3
+
+
+def retrain(store: Store, order: Order, who: str, progress: Callable[[str], None]) -> Retrain:
+    """A failure leaves the running rules in place, and is recorded like a success."""
+    began = time.monotonic()
+    with store.retrain_lock():
+        for leftover in store.jobs.iterdir():  # from a power cut
+            shutil.rmtree(leftover, ignore_errors=True)
+        try:
+            ok, (message, notes) = True, _next_version(store, order, who, progress)
+        except (UserError, OSError) as error:
+            ok, message, notes = False, str(error), []
+        duration = time.monotonic() - began
+        outcome = Retrain(time=time.time(), ok=ok, message=message, notes=tuple(notes), duration=duration)
+        store.record_retrain(outcome)
+    return outcome
+
+
+def _next_version(
+    store: Store, order: Order, who: str, progress: Callable[[str], None]
+) -> tuple[str, list[str]]:
+    if order.labels:
+        import_labels(store, read_labels(Path(order.labels), Reading()))
+    learner = Learner(order.mining, order.taxonomy, progress, store.jobs)
+    for _ in range(_ATTEMPTS):
+        running, history, labels = store.rules.current(), store.history(), known_labels(store)
+        rules, notes = learner.learn(history, labels, running.rules, time.time())
+        summary = _summary(running.rules, rules)
+        with store.database.transaction():
+            # A person's decision meanwhile bears on what may be promoted, so we start again.
+            if store.rules.current().version == running.version:
+                if rules != running.rules:
+                    store.rules.add(rules, who, f"retrained: {summary}")
+                break
+    else:
+        raise UserError("the rules kept being changed while mining ran; they stay as they are")
+    return summary, [*unmatched(labels, history), *notes]
+
+
+def _summary(old: RuleSet, new: RuleSet) -> str:
+    counts = Counter(difference.change for difference in differences(old, new))
+    return ", ".join(f"{count} {change}" for change, count in sorted(counts.items())) or "no rule changed"
