@@ -29,7 +29,7 @@ class Backtest(Struct, frozen=True, kw_only=True):
     start: float
     end: float
     window: float
-    labelled: bool  # without any label, an incident is neither true nor false
+    labelled: bool  # without labels, an incident is neither true nor false
     incidents: tuple[Incident, ...]
     faults: tuple[Fault, ...]
     false_incidents: tuple[Incident, ...]
@@ -55,7 +55,7 @@ class Backtest(Struct, frozen=True, kw_only=True):
 
     @property
     def false_per_day(self) -> float | None:
-        if not self.labelled or self.end <= self.start:
+        if not self.labelled:
             return None
         return len(self.false_incidents) * DAY / (self.end - self.start)
 
@@ -78,7 +78,7 @@ def backtest(
         start=start,
         end=end,
         window=window,
-        labelled=bool(labels),
+        labelled=bool(labels) and end > start,
         incidents=tuple(ordered),
         faults=tuple(_fault(label, found, start, window) for label, found in seen.items()),
         false_incidents=tuple(incident for incident in judged if incident.id not in explained),

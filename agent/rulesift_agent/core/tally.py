@@ -28,7 +28,7 @@ class Tally:
             self._widen_bins()
         if len(self.kept_signatures) > 2 * MAX_SIGNATURES:
             # Only here do counts become lower bounds: a signature that is dropped starts again from zero.
-            self.kept_signatures = Counter(dict(self.kept_signatures.most_common(MAX_SIGNATURES)))
+            self.kept_signatures = Counter(dict(self.worst_kept()[:MAX_SIGNATURES]))
 
     @property
     def total(self) -> int:
@@ -48,6 +48,10 @@ class Tally:
         for (_, reason), count in self.by_rule.items():
             reasons[reason] += count
         return reasons
+
+    def worst_kept(self) -> list[tuple[tuple[str, int | None], int]]:
+        """The kept signatures, most severe first and then most frequent. An unknown severity is not low."""
+        return sorted(self.kept_signatures.most_common(), key=lambda row: min(row[0][1] or 2, 3))
 
     def _widen_bins(self) -> None:
         factor = wider(self.bin_width) // self.bin_width

@@ -1,0 +1,86 @@
+"""Each fault rule at work: the features that it tests, against its thresholds, around one example."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rulesift_agent.core.backtest import Backtest
+from rulesift_agent.core.counters.features import feature_values
+from rulesift_agent.core.history import History
+from rulesift_agent.core.readings import Series
+from rulesift_agent.core.results import Incident
+from rulesift_agent.sinks.report.axis import Stretch, TimeAxis
+from rulesift_agent.sinks.report.curves import Curve, curve
+from rulesift_rules.anomaly import NOVEL, AnomalyRule
+
+MAX_PLOTS = 12
+CONTEXT = 500  # windows in a plot, unless its example is longer
+
+
+class Example(NamedTuple):
+    series: Series
+    axis: TimeAxis
+
+
+class Plot(NamedTuple):
+    series: Series
+    axis: TimeAxis
+    curves: list[Curve]
+    labelled: list[Stretch]
+    fired: list[Stretch]
+
+
+def rule_plots(rules: Sequence[AnomalyRule], result: Backtest, history: History) -> dict[str, Plot]:
+    """By rule id, for the first rules that fired or should have. History is read once for each series."""
+    examples = [(rule, example) for rule in rules if (example := _example(rule, result, history))]
+    by_series: dict[Series, list[tuple[AnomalyRule, TimeAxis]]] = defaultdict(list)
+    for rule, (series, axis) in examples[:MAX_PLOTS]:
+        by_series[series].append((rule, axis))
+    plots = {}
+    for series, wanted in by_series.items():
+        names = sorted({condition.feature for rule, _ in wanted for condition in rule.conditions})
+        start, end = min(axis.start for _, axis in wanted), max(axis.end for _, axis in wanted)
+        times, values = feature_values(history, series, names, start, end)
+        for rule, axis in wanted:
+            curves = [curve(c, times, values[c.feature], axis, result.window) for c in rule.conditions]
+            plots[rule.id] = Plot(series, axis, curves, *_shading(rule, series, axis, result))
+    return plots
+
+
+def _example(rule: AnomalyRule, result: Backtest, history: History) -> Example | None:
+    """Its longest incident, a true one if there is any. Failing that, a fault that it is meant to name."""
+    false = {incident.id for incident in result.false_incidents}
+    if fired := [incident for incident in result.incidents if incident.rule == rule.id]:
+        best = max(fired, key=lambda incident: (incident.id not in false, incident.end - incident.start))
+        return Example(_series(best), _around(best.start, best.end, result))
+    for label in (fault.label for fault in result.faults if fault.label.label == rule.label):
+        there = (series for series in history.series() if series.device == label.device)
+        if found := max(
+            (series for series in there if label.interface in ("", series.interface)), default=None
+        ):
+            return Example(found, _around(label.start, label.end, result))
+    return None
+
+
+def _series(incident: Incident) -> Series:
+    return Series(incident.device, incident.interface)
+
+
+def _around(start: float, end: float, result: Backtest) -> TimeAxis:
+    length = max(CONTEXT * result.window, 3 * (end - start))
+    first = max(result.start, min((start + end - length) / 2, result.end - length))
+    return TimeAxis(first, min(first + length, result.end))
+
+
+def _shading(
+    rule: AnomalyRule, series: Series, axis: TimeAxis, result: Backtest
+) -> tuple[list[Stretch], list[Stretch]]:
+    labelled = [
+        (label.start, label.end)
+        for label in (fault.label for fault in result.faults)
+        if label.device == series.device
+        and label.interface in ("", series.interface)
+        and rule.label in (NOVEL, label.label)
+    ]
+    fired = [(i.start, i.end) for i in result.incidents if i.rule == rule.id and _series(i) == series]
+    return axis.stretches(labelled), axis.stretches(fired)

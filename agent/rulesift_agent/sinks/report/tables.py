@@ -1,0 +1,113 @@
+"""The rows of the page's tables."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from statistics import median
+from typing import NamedTuple
+
+from rulesift_agent.core.backtest import Backtest, Fault
+from rulesift_agent.core.tally import Tally
+from rulesift_agent.sinks.report.wording import duration, number
+from rulesift_rules.anomaly import NOVEL, AnomalyRule
+from rulesift_rules.ruleset import Rule, RuleSet
+from rulesift_rules.suppression import Suppression
+
+
+class Run(NamedTuple):
+    """A rule set, and what it did."""
+
+    rules: RuleSet
+    backtest: Backtest
+    tally: Tally
+
+
+class FaultKind(NamedTuple):
+    label: str
+    faults: int
+    caught: int
+    named: int
+    time_to_detect: float | None
+
+
+class RuleUse(NamedTuple):
+    rule: AnomalyRule
+    incidents: int
+    false_incidents: int
+
+
+class Compared(NamedTuple):
+    figure: str
+    running: str
+    candidate: str
+    verdict: str
+
+
+def fault_kinds(result: Backtest) -> list[FaultKind]:
+    """Most often missed first."""
+    by_label: dict[str, list[Fault]] = defaultdict(list)
+    for fault in result.faults:
+        by_label[fault.label.label].append(fault)
+    kinds = []
+    for label, faults in by_label.items():
+        delays = [fault.time_to_detect for fault in faults if fault.time_to_detect is not None]
+        named = sum(fault.named for fault in faults)
+        kinds.append(FaultKind(label, len(faults), len(delays), named, median(delays) if delays else None))
+    return sorted(kinds, key=lambda kind: (kind.caught - kind.faults, kind.label))
+
+
+def fault_rules(run: Run) -> list[RuleUse]:
+    """The active ones: first those that name a fault, and of each sort the busiest first."""
+    incidents = Counter(incident.rule for incident in run.backtest.incidents)
+    false = Counter(incident.rule for incident in run.backtest.false_incidents)
+    active = (rule for rule in run.rules.anomaly_rules if rule.state == "active")
+    uses = (RuleUse(rule, incidents[rule.id], false[rule.id]) for rule in active)
+    return sorted(uses, key=lambda use: (use.rule.label == NOVEL, -use.incidents, use.rule.label))
+
+
+def held_back(run: Run) -> list[tuple[Suppression, int]]:
+    """The active suppressions, with how many alarms each held back, most first."""
+    active = (rule for rule in run.rules.suppressions if rule.state == "active")
+    return sorted(((rule, run.tally.by_rule[rule.id, "noise"]) for rule in active), key=lambda row: -row[1])
+
+
+class _Figure(NamedTuple):
+    name: str
+    measure: Callable[[Run], float | None]
+    if_lower: str
+    if_higher: str
+    show: Callable[[float | None], str] = number
+
+
+_AGAINST_LABELS = (
+    _Figure("Faults caught", lambda run: len(run.backtest.caught), "worse", "better"),
+    _Figure("Faults named correctly", lambda run: len(run.backtest.named), "worse", "better"),
+    _Figure("Median time to detect", lambda run: run.backtest.time_to_detect, "better", "worse", duration),
+    _Figure("False incidents", lambda run: len(run.backtest.false_incidents), "better", "worse"),
+    _Figure("Time falsely flagged", lambda run: run.backtest.false_time, "better", "worse", duration),
+)
+# Fewer alarms are better only if those that went were noise, which no figure here can tell.
+_COUNTS = (
+    _Figure("Incidents", lambda run: len(run.backtest.incidents), "fewer", "more"),
+    _Figure("Alarms kept", lambda run: run.tally.kept, "fewer", "more"),
+    _Figure("Alarms suppressed", lambda run: run.tally.suppressed, "fewer", "more"),
+)
+
+
+def comparison(running: Run, candidate: Run) -> list[Compared]:
+    rows = []
+    for figure in _AGAINST_LABELS + _COUNTS if candidate.backtest.labelled else _COUNTS:
+        old, new = figure.measure(running), figure.measure(candidate)
+        verdict = ""
+        if old is not None and new is not None and figure.show(old) != figure.show(new):
+            verdict = figure.if_lower if new < old else figure.if_higher
+        rows.append(Compared(figure.name, figure.show(old), figure.show(new), verdict))
+    return rows
+
+
+def rule_changes(running: RuleSet, candidate: RuleSet) -> list[tuple[str, Rule]]:
+    """The active rules that differ, each with `added` or `removed`. An edited rule is both."""
+    old, new = (
+        {r.sentence(): r for r in rules.rules if r.state == "active"} for rules in (running, candidate)
+    )
+    added = [("added", rule) for sentence, rule in new.items() if sentence not in old]
+    return added + [("removed", rule) for sentence, rule in old.items() if sentence not in new]

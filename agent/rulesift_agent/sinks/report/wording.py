@@ -1,0 +1,84 @@
+"""How values are written on the page."""
+
+import math
+import shlex
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+from markupsafe import Markup, escape
+
+from rulesift_agent.core.results import Reason
+from rulesift_rules.features import describe
+from rulesift_rules.text import printable
+from rulesift_rules.times import show_duration
+
+MAX_TEXT = 500  # characters
+UNKNOWN = "\N{EN DASH}"
+
+_WHY_KEPT: dict[Reason, str] = {
+    "unmatched": "No suppression covers them",
+    "unapproved": "Their suppression is not approved",
+    "ceiling": "Above their cluster's hourly ceiling",
+    "reminder": "A cluster's daily reminder",
+    "incident": "Their host had a fault at the time",
+    "real": "Marked as real",
+    "expired": "Their suppression has expired",
+    "off": "Suppression is turned off",
+}
+
+
+def shown(value: object) -> object:
+    """Every value passes through here. Escaping alone would let a control character reorder the page."""
+    if isinstance(value, Markup) or not isinstance(value, str):
+        return value
+    return printable(value[:MAX_TEXT]) + ("\N{HORIZONTAL ELLIPSIS}" if len(value) > MAX_TEXT else "")
+
+
+def number(value: float | None) -> str:
+    """Three significant digits, but a whole number in full."""
+    if value is None:
+        return UNKNOWN
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
+
+
+def exact(value: float) -> str:
+    return f"{value:,.9g}"
+
+
+def short(value: float) -> str:
+    """Three significant digits with a metric prefix, for an axis."""
+    rounded = float(f"{value:.3g}")
+    power = min(int(math.log10(abs(rounded)) // 3), 4) if abs(rounded) >= 1000 else 0
+    return f"{rounded / 1000**power:.3g}{' kMGT'[power]}".strip()
+
+
+def percent(share: float) -> str:
+    """Never rounds to all or to none."""
+    if 0 < share < 0.01:
+        return "<1%"
+    return ">99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float | None) -> str:
+    return UNKNOWN if seconds is None else show_duration(seconds)
+
+
+def moment(time: float, clock: str = "%H:%M:%S") -> str:
+    at = datetime.fromtimestamp(time, UTC)
+    return f"{at.day} {at:%b %Y}, {at:{clock}}"
+
+
+def approval(rule_id: str) -> Markup:
+    """Escaped here, because unlike other text a command must not be cut short."""
+    words = ["--", rule_id] if rule_id.startswith("-") else [rule_id]
+    return escape(printable(f"rulesift rules approve {shlex.join(words)}"))
+
+
+FILTERS: dict[str, Callable[..., str]] = {
+    "why_kept": _WHY_KEPT.__getitem__,
+    **{f.__name__: f for f in (number, exact, short, percent, counted, duration, moment, approval, describe)},
+}
