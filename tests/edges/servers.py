@@ -3,8 +3,10 @@
 import getpass
 import json
 import subprocess
+import threading
 from contextlib import contextmanager
 from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 from paho.mqtt.client import Client
@@ -141,3 +143,30 @@ def alertmanager(folder, port=None, webhook=None):
     ]
     with _server(folder, "prometheus-alertmanager", lambda: _ready(port), *flags):
         yield Alertmanager(f"http://127.0.0.1:{port}")
+
+
+@dataclass
+class Webhook:
+    url: str
+    headers: list
+    bodies: list
+
+
+@contextmanager
+def webhook():
+    """Accepts any POST of JSON, and keeps it."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            hook.headers.append(self.headers)
+            hook.bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response_only(200)
+            self.end_headers()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        hook = Webhook(f"http://127.0.0.1:{server.server_port}", [], [])
+        threading.Thread(target=server.serve_forever, args=(0.05,)).start()
+        try:
+            yield hook
+        finally:
+            server.shutdown()

@@ -145,8 +145,10 @@ class Log:
 
     def _recognise(self, members: list[Member]) -> dict[Place, Member]:
         """A file that is held open keeps its inode, even if it has left the folder."""
-        for part in list(self._parts.values()):
-            if not part.intact():
+        present = {member.entry.inode for member in members}
+        for place, part in list(self._parts.items()):
+            replaced = place.inode not in present and any(m.live and m.is_copy(place) for m in members)
+            if replaced or not part.intact():  # rsync replaces a file by a longer copy
                 self._close(part)
         held = {place.inode: place for place in self._parts}
         found = {held[member.entry.inode]: member for member in members if member.entry.inode in held}
