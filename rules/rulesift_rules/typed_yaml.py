@@ -10,7 +10,8 @@ A single value stands for a list of one, or for a struct whose one required fiel
 
 import difflib
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -29,7 +30,8 @@ _NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 T = TypeVar("T")
 
 
-def load_yaml(path: Path, kind: type[T]) -> T:
+def load_yaml(path: Path, kind: type[T], skip: Collection[str] = ()) -> T:
+    """The top-level keys in `skip` are left at their defaults, unread."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -43,12 +45,18 @@ def load_yaml(path: Path, kind: type[T]) -> T:
         # str(error) would quote the line, which may hold a password.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         cause = " ".join(filter(None, [error.problem, error.context]))
+        if re.match(rb" *\t", b"".join(data.splitlines()[line - 1 : line])):
+            cause += "; indent with spaces, not tabs"
         raise UserError(f"{path}, line {line}: not valid YAML: {cause}") from None
-    except yaml.YAMLError:
-        raise UserError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except yaml.reader.ReaderError as error:
+        line = data.count(b"\n", 0, error.position) + 1
+        cause = (
+            "holds a control character" if "control" in error.reason else "not UTF-8 text; save it as UTF-8"
+        )
+        raise UserError(f"{path}, line {line}: {cause}") from None
     if root is None or root.tag == _NULL:
         return kind()
-    return cast(T, _Reader(path).value(root, types.type_info(kind), ""))
+    return cast(T, _Reader(path, skip).value(root, types.type_info(kind), ""))
 
 
 def _check_depth(path: Path, data: bytes) -> None:
@@ -60,12 +68,15 @@ def _check_depth(path: Path, data: bytes) -> None:
 
 
 class _Reader:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, skip: Collection[str]) -> None:
+        self._skip = skip
         self._path = path
         self._values = 0
 
     def value(self, node: yaml.Node, kind: types.Type, key: str) -> Any:
         self._count(node, key)
+        if _is_empty(node):
+            raise self._error(node, key, "has no value")
         try:
             return self._build(node, kind, key)
         except ValueError as error:
@@ -84,7 +95,7 @@ class _Reader:
             case types.DictType():
                 return {
                     name.value: self.value(item, kind.value_type, f"{key}.{name.value}")
-                    for name, item in self._entries(node, key).values()
+                    for name, item in self._entries(node, key, str).values()
                 }
             case types.VarTupleType():
                 items = node.value if isinstance(node, yaml.SequenceNode) else [node]
@@ -108,21 +119,23 @@ class _Reader:
         if len(required) == 1 and isinstance(node, yaml.ScalarNode):
             return kind.cls(**{required[0]: self.value(node, fields[required[0]].type, key)})
         values = {}
-        for name, (name_node, item) in self._entries(node, key).items():
+        for name, (name_node, item) in self._entries(node, key, _field_name).items():
             path = f"{key}.{name_node.value}".lstrip(".")
             if name not in fields:
                 close = difflib.get_close_matches(name, fields, n=1)
                 hint = f"did you mean {close[0]}?" if close else f"the keys here are {', '.join(fields)}"
                 # A key with no value may be the tail of a password that a comma cut in two.
                 raise self._error(name_node, key if item.tag == _NULL else path, f"unknown key; {hint}")
-            if item.tag != _NULL:
+            if not _leaves_default(item, fields[name].type) and (key or name not in self._skip):
                 values[name] = self.value(item, fields[name].type, path)
         if missing := [name for name in required if name not in values]:
             raise ValueError(f"needs {' and '.join(missing)}")
         return kind.cls(**values)
 
-    def _entries(self, node: yaml.Node, key: str, depth: int = 0) -> dict[str, tuple[yaml.Node, yaml.Node]]:
-        """A mapping's entries by lower-case key, with those merged in by `<<`."""
+    def _entries(
+        self, node: yaml.Node, key: str, spell: Callable[[str], str], depth: int = 0
+    ) -> dict[str, tuple[yaml.Node, yaml.Node]]:
+        """A mapping's entries by each key's one spelling, with those merged in by `<<`."""
         if not isinstance(node, yaml.MappingNode):
             raise ValueError("expected `key: value` lines here")
         if depth > MAX_DEPTH:
@@ -133,8 +146,8 @@ class _Reader:
             self._count(name_node, key)
             if name_node.tag == _MERGE:
                 for parent in _parents(item):
-                    merged = self._entries(parent, key, depth + 1) | merged
-            elif (name := _text(name_node).lower()) in own:
+                    merged = self._entries(parent, key, spell, depth + 1) | merged
+            elif (name := spell(_text(name_node))) in own:
                 raise self._error(name_node, key, f"{name_node.value} is given twice")
             else:
                 own[name] = name_node, item
@@ -150,6 +163,19 @@ class _Reader:
         return UserError(": ".join(filter(None, [where, key, cause])))
 
 
+def _field_name(text: str) -> str:
+    return text.strip().lower()
+
+
+def _is_empty(node: yaml.Node) -> bool:
+    return node.tag == _NULL and not node.value
+
+
+def _leaves_default(node: yaml.Node, kind: types.Type) -> bool:
+    """`null` does, except where only text will do: a device may be called that."""
+    return _is_empty(node) or (node.tag == _NULL and not isinstance(kind, types.StrType))
+
+
 def _parents(node: yaml.Node) -> Iterator[yaml.Node]:
     yield from node.value if isinstance(node, yaml.SequenceNode) else [node]
 
@@ -157,6 +183,8 @@ def _parents(node: yaml.Node) -> Iterator[yaml.Node]:
 def _text(node: yaml.Node) -> str:
     if not isinstance(node, yaml.ScalarNode):
         raise ValueError("expected a single value, not a list or a mapping")
+    if not node.style and re.fullmatch("[\u201c\u201e\u2018].*[\u201d\u201c\u2019]", node.value):
+        raise ValueError("is in curly quotes, which YAML takes as part of the value; use straight ones")
     return str(node.value)
 
 
@@ -184,7 +212,7 @@ def _choice(text: str, choices: dict[str, T]) -> T:
 def _number(text: str, kind: types.IntType | types.FloatType) -> float:
     whole = isinstance(kind, types.IntType)
     try:
-        number = int(text) if whole else float(text)
+        number = int(text.removesuffix(".0")) if whole else float(text)
     except ValueError:
         number = math.nan
     if not -math.inf < number < math.inf:

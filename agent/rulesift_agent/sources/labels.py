@@ -10,8 +10,9 @@ import polars as pl
 from rulesift_agent.config.reading import Reading
 from rulesift_agent.core.history import History, Label
 from rulesift_agent.sources.traces.columns import DEVICE, INTERFACE, text
+from rulesift_agent.sources.traces.delimited import find_table
 from rulesift_agent.sources.traces.files import TraceFile
-from rulesift_agent.sources.traces.table import LINE, find_table
+from rulesift_agent.sources.traces.table import LINE
 from rulesift_agent.sources.traces.times import NOT_A_TIME, Times
 from rulesift_rules.anomaly import NORMAL, NOVEL
 from rulesift_rules.errors import UserError
@@ -29,7 +30,7 @@ _SPELLINGS = {
 def read_labels(path: Path, reading: Reading) -> list[Label]:
     """A bad line refuses the file: passing over a label would teach that its fault is normal."""
     file = TraceFile(path, warn=lambda _note: None)
-    table = find_table(file, lambda names: sum(not names.isdisjoint(s) for s in _SPELLINGS.values()) > 2)
+    table = find_table(file, lambda names: sum(not set(s).isdisjoint(names) for s in _SPELLINGS.values()) > 2)
     if table is None:
         if not file.head:
             return []

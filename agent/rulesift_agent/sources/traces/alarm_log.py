@@ -8,7 +8,7 @@ import polars as pl
 
 from rulesift_agent.sources.formats.reader import AlarmReader
 from rulesift_agent.sources.traces.alarm_table import to_frame
-from rulesift_agent.sources.traces.files import NothingReadableError, TraceFile
+from rulesift_agent.sources.traces.files import SkippableError, TraceFile
 
 _BATCH = 8192
 _DOCUMENT = re.compile(rb"\[\s*\{|\{[ \t]*[\r\n]")  # JSON as an array, or spread over lines
@@ -40,7 +40,7 @@ def _items(file: TraceFile) -> Iterator[tuple[int, list[bytes]]]:
         else:
             items = msgspec.json.Decoder(msgspec.Raw).decode_lines(data)
     except (ValueError, RecursionError) as error:
-        raise NothingReadableError(f"{file.path}: {error}") from None
+        raise SkippableError(f"{file.path}: {error}") from None
     file.unit = "object"
     for start in range(0, len(items), _BATCH):
         yield start + 1, list(map(bytes, items[start : start + _BATCH]))

@@ -7,9 +7,9 @@ import polars as pl
 
 from rulesift_agent.config.reading import Reading
 from rulesift_agent.sources.formats.fields import MAX_ID, address, protocol
-from rulesift_agent.sources.traces.columns import TimeColumn, text
+from rulesift_agent.sources.traces.columns import TimeColumn, text, tidied
 from rulesift_agent.sources.traces.numbers import as_floats, is_blank
-from rulesift_agent.sources.traces.table import Table
+from rulesift_agent.sources.traces.table import Table, Types
 from rulesift_agent.sources.traces.times import NOT_A_TIME
 from rulesift_rules.alarm import Alarm
 
@@ -52,12 +52,14 @@ def read_alarm_table(table: Table, reading: Reading) -> Iterator[pl.DataFrame]:
     """A row needs its time and a signature. Any other cell that is wrong is reported, and the alarm kept."""
     time = TimeColumn(table, reading, exact=False)
     sources = {name: table.find(spellings) for name, spellings in _SPELLINGS.items()}
-    for frame in table.frames():
+    types: Types = {source: pl.Int64 for name, source in sources.items() if source and name in _LARGEST}
+    for frame in table.frames(types):
         fields = {"time": time.seconds(frame)}
         wrong = {time.column: (fields["time"].is_null(), NOT_A_TIME)}
         for name, source in sources.items():
             if name not in _LARGEST:
-                fields[name] = _tidied(text(frame, source), _TIDY.get(name))
+                cells = text(frame, source)
+                fields[name] = tidied(cells, _TIDY[name]) if name in _TIDY else cells
                 continue
             cells = frame[source] if source else pl.repeat(None, len(frame), dtype=pl.Int64, eager=True)
             fields[name] = _whole(cells, name)
@@ -72,11 +74,6 @@ def read_alarm_table(table: Table, reading: Reading) -> Iterator[pl.DataFrame]:
             pl.coalesce(pl.col("severity").replace(0, None), pl.lit(reading.severity, pl.Int64)),
             pl.col("sensor").replace("", reading.sensor),
         )
-
-
-def _tidied(cells: pl.Series, tidy: Callable[[str], str] | None) -> pl.Series:
-    changes = {cell: tidy(cell) for cell in cells.unique() if tidy(cell) != cell} if tidy else {}
-    return cells.replace(changes) if changes else cells
 
 
 def _whole(cells: pl.Series, name: str) -> pl.Series:

@@ -4,6 +4,8 @@ A frame of readings has `time`, `device`, `interface`, and a column `kind:name` 
 """
 
 import re
+import unicodedata
+from collections.abc import Callable
 from typing import cast
 
 import polars as pl
@@ -46,10 +48,23 @@ def is_count(column: str) -> bool:
 
 
 def text(frame: pl.DataFrame, column: str | None) -> pl.Series:
-    """A column of names, empty where it or a cell is missing. An accent has one encoding."""
+    """A column of names, empty where it or a cell is missing.
+
+    An accent has one encoding, and the apostrophe that keeps a name from being a formula is dropped.
+    """
     if column is None:
         return pl.repeat("", len(frame), eager=True)
-    return frame[column].cast(pl.String).fill_null("").str.normalize("NFC")
+    return tidied(frame[column].cast(pl.String).fill_null(""), _plain_name)
+
+
+def _plain_name(cell: str) -> str:
+    return unicodedata.normalize("NFC", cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell)
+
+
+def tidied(cells: pl.Series, tidy: Callable[[str], str]) -> pl.Series:
+    """Names repeat, so each is tidied once."""
+    changes = {cell: new for cell in cells.unique().to_list() if (new := tidy(cell)) != cell}
+    return cells.replace(changes) if changes else cells
 
 
 class TimeColumn:

@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -14,8 +13,10 @@ from rulesift_agent.core.records import Settings
 from rulesift_agent.sources.traces.columns import kind_and_name
 from rulesift_agent.sources.traces.spool import POSITION, Spool
 from rulesift_rules.errors import UserError
+from rulesift_rules.times import iso
 
 _KEYS = ["device", "interface"]
+_ROW = ["time", "series"]
 _USUAL_INTERVALS = (1, 2, 5, 10, 15, 20, 30, 60, 120, 180, 300, 600, 900, 1800, 3600, 7200, 21600, 86400)
 _JITTER = 0.05
 
@@ -24,38 +25,51 @@ class CounterSpool:
     def __init__(self) -> None:
         self.spool = Spool()
         self._numbers: dict[Series, int] = {}
-        self._kinds: dict[str, tuple[Kind, Path]] = {}
+        self._kinds: dict[str, tuple[Kind, str]] = {}
+        self._fractional: set[str] = set()  # floats anywhere are floats throughout, so any two subtract
 
-    def add(self, frame: pl.DataFrame, path: Path) -> None:
+    def add(self, frame: pl.DataFrame, origin: str) -> None:
         for kind, name in map(kind_and_name, frame.drop("time", *_KEYS).columns):
-            first_kind, first_path = self._kinds.setdefault(name, (kind, path))
+            first_kind, first_origin = self._kinds.setdefault(name, (kind, origin))
             if kind != first_kind:
                 raise UserError(
-                    f"{name} is a {first_kind} in {first_path} and a {kind} in {path}; give one of the two"
+                    f"{name} is a {first_kind} in {first_origin} and a {kind} in {origin}; leave one out"
                 )
+        self._fractional.update(name for name, dtype in frame.schema.items() if dtype.is_float())
         names = frame.select(_KEYS).unique(maintain_order=True)
         numbers = [self._numbers.setdefault(Series(*name), len(self._numbers)) for name in names.iter_rows()]
         names = names.with_columns(series=pl.Series(numbers, dtype=pl.Int32))
         self.spool.add(frame.join(names, on=_KEYS, maintain_order="left").drop(_KEYS))
 
+    def add_readings(self, readings: Readings, origin: str) -> None:
+        names = pl.DataFrame(readings.series, dict.fromkeys(_KEYS, pl.String), orient="row")
+        values = (
+            pl.Series(f"{column.kind}:{name}", column.values).set(pl.Series(~column.known), None)
+            for name, column in readings.columns.items()
+        )
+        self.add(names[readings.row_series].with_columns(*values, time=readings.time), origin)
+
     def readings(self, before: float) -> Iterator[Readings]:
         series = list(self._numbers)
         for frame in self.spool.by_time(before):
             if self._survey.repeats:  # as when each variable has a file of its own, or two exports overlap
-                frame = frame.group_by("time", "series", maintain_order=True).agg(
-                    pl.all().last(ignore_nulls=True)
-                )
+                frame = frame.group_by(_ROW, maintain_order=True).agg(pl.all().last(ignore_nulls=True))
             columns = {}
-            for cells in frame.drop("time", "series", POSITION):
+            for cells in frame.drop(*_ROW, POSITION):
                 kind, name = kind_and_name(cells.name)
-                known = cells.is_not_null().to_numpy()
-                columns[name] = Column(kind, cells.fill_null(0).to_numpy(writable=True), known)
-            yield Readings(
-                series,
-                frame["series"].to_numpy(writable=True),
-                frame["time"].to_numpy(writable=True),
-                columns,
-            )
+                values = cells.cast(pl.Float64) if cells.name in self._fractional else cells
+                columns[name] = Column(kind, values.fill_null(0).to_numpy(), cells.is_not_null().to_numpy())
+            yield Readings(series, frame["series"].to_numpy(), frame["time"].to_numpy(), columns)
+
+    def conflict(self) -> str | None:
+        """The first variable that was given two values at one time."""
+        for frame in self.spool.by_time() if self._survey.repeats else ():
+            spreads = frame.drop(POSITION).group_by(_ROW).agg(pl.all().max() > pl.all().min()).sort(_ROW)
+            for row in spreads.filter(pl.any_horizontal(pl.exclude(_ROW))).head(1).to_dicts():
+                series, time = list(self._numbers)[row.pop("series")], row.pop("time")
+                name = kind_and_name(next(column for column, differs in row.items() if differs))[1]
+                return f"{' '.join(series).strip()} has two values of {name} at {iso(time)}"
+        return None
 
     def spans(self, before: float) -> dict[Series, tuple[float, float]]:
         survey = self._survey if before > self.spool.end else _Survey(self.spool, len(self._numbers), before)
@@ -91,7 +105,7 @@ class _Survey:
         self.first, self.last = np.full(count, np.inf), np.full(count, np.nan)
         self.gaps: Counter[float] = Counter()
         self.repeats = False  # whether any series has two rows at one time
-        for frame in spool.by_time(before, ["time", "series"]):
+        for frame in spool.by_time(before, _ROW):
             order = np.argsort(frame["series"].to_numpy(), kind="stable")
             series, time = frame["series"].to_numpy()[order], frame["time"].to_numpy()[order]
             opens = np.diff(series, prepend=-1) != 0

@@ -8,7 +8,7 @@ from rulesift_agent.config.reading import Reading
 from rulesift_agent.sources.traces import columns
 from rulesift_agent.sources.traces.columns import DEVICE, INTERFACE, TimeColumn, is_count
 from rulesift_agent.sources.traces.numbers import DecimalMark, as_counts, as_floats, decimal_mark, is_blank
-from rulesift_agent.sources.traces.table import Table
+from rulesift_agent.sources.traces.table import Table, Wrong
 from rulesift_agent.sources.traces.times import NOT_A_TIME
 from rulesift_rules.errors import UserError
 
@@ -49,41 +49,44 @@ def numbers(cells: pl.Series, column: str, mark: DecimalMark) -> pl.Series:
     return as_counts(cells, mark) if is_count(column) else as_floats(cells, mark)
 
 
-def unread(frame: pl.DataFrame, values: dict[str, pl.Series]) -> dict[str, tuple[pl.Series, str]]:
+def unread(frame: pl.DataFrame, values: dict[str, pl.Series]) -> Wrong:
     """For `Table.complain`: the cells that hold something, and gave no value."""
     wrong = {}
     for source, read in values.items():
         cells = frame[source]
         if read.null_count() > cells.null_count():
             rounded = cells.cast(pl.String).str.contains(_ROUNDED).any()
-            cause = "was rounded by a spreadsheet" if rounded else "is not a number of this column's kind"
+            cause = "was rounded by a spreadsheet" if rounded else "is no number that fits here"
             wrong[source] = read.is_null() & ~is_blank(cells), f"{cause}, and is taken as missing"
     return wrong
 
 
+def holds_text(table: Table, cells: pl.Series) -> bool:
+    """Whether a column is one of remarks, and so is left out."""
+    if cells.dtype == pl.String and cells.cast(pl.Float64, strict=False).null_count() > cells.null_count():
+        filled = cells.filter(~is_blank(cells))
+        text = len(filled) > 2 * max(as_floats(filled, ".").count(), as_floats(filled, ",").count())
+    else:
+        text = cells.dtype.is_temporal()
+    if text:
+        table.file.note(f"the column {table.names[cells.name]} holds no numbers, and is left out")
+    return text
+
+
 def _variables(table: Table, sample: pl.DataFrame, keys: set[str | None]) -> dict[str, str]:
-    """The frame's name for each column that holds numbers. Columns of remarks are left out."""
-    variables: dict[str, str] = {}
+    """The frame's name for each column that holds numbers."""
+    sources: dict[str, str] = {}
     for source, header in table.names.items():
         if source in keys or not header or header.startswith(("Unnamed: ", "__index")):  # pandas's index
             continue
-        name, cells = columns.column(columns.variable(header)), sample[source]
-        if not columns.is_mib(_name(name)) and not is_count(name) and _is_text(cells):
-            table.file.note(f"the column {header} holds no numbers, and is left out")
-        elif name in variables.values():
-            raise UserError(f"{table.file.path}: two columns are called {header}; remove one")
-        else:
-            variables[source] = name
-    if not variables:
+        name = columns.column(columns.variable(header))
+        if name in sources:
+            raise table.repeated(source)
+        if columns.is_mib(_name(name)) or not holds_text(table, sample[source]):
+            sources[name] = source
+    if not sources:
         raise UserError(f"{table.file.path}: no column of numbers beside the time and the device")
-    return variables
-
-
-def _is_text(cells: pl.Series) -> bool:
-    if cells.dtype != pl.String:
-        return cells.dtype.is_temporal()
-    filled = cells.filter(~is_blank(cells))
-    return len(filled) > 2 * max(as_floats(filled, ".").count(), as_floats(filled, ",").count())
+    return {source: name for name, source in sources.items()}
 
 
 def _name(column: str) -> str:

@@ -24,8 +24,8 @@ _NOT_TEXT = {
 }
 
 
-class NothingReadableError(UserError):
-    """The file is of no known format. In a folder, such a file is passed over."""
+class SkippableError(UserError):
+    """Refuses a file that was named, and passes over one that was found in a folder."""
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -57,7 +57,7 @@ class TraceFile:
             self.head = stream.read(_HEAD)
         for magic, what in _NOT_TEXT.items():
             if self.head.startswith(magic):
-                raise NothingReadableError(f"{path}: {what}")
+                raise SkippableError(f"{path}: {what}")
         self.head = self.head.removeprefix(b"\xef\xbb\xbf").lstrip()
 
     @property

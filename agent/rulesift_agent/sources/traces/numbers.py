@@ -28,7 +28,7 @@ def decimal_mark(
     texts = [column for column in columns if sample[column].dtype == pl.String]
     if not texts:
         return "."
-    cells = sample.unpivot(texts, index=LINE).filter(pl.col("value").str.contains(r"^[+-]?[\d.,]*[.,]"))
+    cells = sample.unpivot(texts, index=LINE).filter(pl.col("value").str.contains(r"^[+-]?[\d\s]*[.,]\d"))
     number = pl.col("value").str.replace_all(r"\s", "").str.extract(r"^[+-]?[\d.,]+", 0)
     either = number.str.contains(_EITHER)
     last = number.str.extract(r"([.,])\d*$")
@@ -43,8 +43,8 @@ def decimal_mark(
     usual: DecimalMark = "," if table.separator == ";" and len(cells) else "."
     for line, column, cell, *_ in cells.filter(pl.col("last") != usual).head(1).iter_rows():
         raise UserError(
-            f"{table.file.path}, line {line}: {table.names[column]}: the mark in {cell} could set off decimals or "
-            "thousands; save the file with commas between cells, decimal points and no thousands marks"
+            f"{table.file.path}, line {line}: {table.names[column]}: the mark in {cell} could set off "
+            "decimals or thousands; save the file with commas between cells and no thousands marks"
         )
     return usual
 

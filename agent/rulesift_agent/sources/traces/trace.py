@@ -2,32 +2,43 @@
 
 import copy
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Self
+
+import polars as pl
 
 from rulesift_agent.config.reading import Reading
 from rulesift_agent.core.history import History
 from rulesift_agent.core.readings import Readings, Series
 from rulesift_agent.sources.formats.reader import AlarmReader
-from rulesift_agent.sources.traces.alarm_table import to_alarms
+from rulesift_agent.sources.traces.alarm_table import to_alarms, to_frame
 from rulesift_agent.sources.traces.counter_spool import CounterSpool
-from rulesift_agent.sources.traces.files import NothingReadableError, TraceFile, files_in
+from rulesift_agent.sources.traces.files import SkippableError, TraceFile, files_in
 from rulesift_agent.sources.traces.recognise import read_file
 from rulesift_agent.sources.traces.spool import POSITION, Spool
 from rulesift_rules.alarm import Alarm
 from rulesift_rules.errors import UserError
 
 _BATCH = 8192  # alarms
+_ZONE_STEP = 900  # seconds, of which every zone is a multiple
 _GIVE_UP = 10_000  # bad lines, with not one good one
 
 
 class Trace:
     """Entering it reads every file, and reports what was wrong with each through `warn`."""
 
-    def __init__(self, paths: Iterable[Path], reading: Reading, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        paths: Iterable[Path],
+        reading: Reading,
+        warn: Callable[[str], None],
+        recorded: Sequence[History] = (),
+    ) -> None:
+        """`recorded` are histories to read beside the files, such as state folders."""
         self.bad_lines = 0
         self._paths = list(paths)
+        self._recorded = recorded
         self._reading = reading
         self._warn = warn
         self._reader = AlarmReader(reading, live=False)
@@ -91,34 +102,61 @@ class Trace:
                 yield batch[POSITION].to_list(), to_alarms(batch)
 
     def _load(self) -> None:
+        for history in self._recorded:
+            for alarms in history.alarms():
+                self._alarms.add(to_frame(alarms))
+            for readings in history.readings():
+                self._counters.add_readings(readings, "a state folder")
         for path in self._paths:
-            if not path.is_dir():
-                self._load_file(path)
-                continue
-            for member in files_in(path):
-                try:
-                    self._load_file(member)
-                except NothingReadableError as error:
-                    self._warn(f"{error}; the file is passed over")
+            if path.is_dir():
+                self._load_folder(path)
+            else:
+                self._load_file(path, {})
         self._alarms.flush()
         self._counters.spool.flush()
         if self.start > self.end:
-            raise UserError(f"{', '.join(map(str, self._paths))}: no alarms and no counter readings")
+            where = ", ".join(map(str, self._paths)) or "the state folder"
+            raise UserError(f"{where}: no alarms and no counter readings")
+        if conflict := self._counters.conflict():
+            self._warn(f"{conflict}; of any such pair, the later in the input counts")
 
-    def _load_file(self, path: Path) -> None:
+    def _load_folder(self, folder: Path) -> None:
+        openings: dict[Hashable, Path] = {}
+        for path in files_in(folder):
+            try:
+                self._load_file(path, openings)
+            except SkippableError as error:
+                self._warn(f"{error}; the file is passed over")
+
+    def _load_file(self, path: Path, openings: dict[Hashable, Path]) -> None:
+        """`openings` has the first alarm of each file so far in this one's folder."""
         file, rows = TraceFile(path, self._warn), 0
         for frame in read_file(file, self._reading, self._reader):
-            rows += len(frame)
             if "device" in frame.columns:
-                self._counters.add(frame, path)
+                self._counters.add(frame, str(path))
+            elif not rows and (twin := _twin(path, frame, openings)):
+                raise SkippableError(f"{path}: the same alarms as {twin.name}")
             else:
                 self._alarms.add(frame)
+            rows += len(frame)
             if not rows and file.bad_lines >= _GIVE_UP:
                 break
         if not rows and file.bad_lines:
-            raise NothingReadableError(f"nothing readable in {file.complaints[0]}")
+            raise SkippableError(f"nothing readable in {file.complaints[0]}")
         for complaint in file.complaints:
             self._warn(complaint)
         if file.bad_lines > len(file.complaints):
             file.note(f"{file.bad_lines:,} bad lines in all")
         self.bad_lines += file.bad_lines
+
+
+def _twin(path: Path, alarms: pl.DataFrame, openings: dict[Hashable, Path]) -> Path | None:
+    """An IDS may log each alarm twice, as to eve.json and fast.log, of which one may lack the zone.
+
+    Two logs are such twins if they open with one alarm, down to the microsecond.
+    """
+    for time, *rest in alarms.select("time", "sid", "src_ip", "src_port", "dest_ip").head(1).iter_rows():
+        if time % 1:
+            first = openings.setdefault((path.parent, round(time % _ZONE_STEP, 6), *rest), path)
+            return first if first != path else None
+    return None

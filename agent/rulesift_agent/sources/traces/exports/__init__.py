@@ -1,0 +1,1 @@
+"""What other monitoring systems export, read as frames of readings."""

@@ -1,0 +1,71 @@
+"""The JSON of Prometheus's query API, and of `promtool query -o json`."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Annotated
+
+import msgspec
+import polars as pl
+from msgspec import Meta, Struct
+
+from rulesift_agent.sources.formats.clock import END_OF_TIME
+from rulesift_agent.sources.traces.columns import kind_and_name
+from rulesift_agent.sources.traces.exports.names import Places
+from rulesift_agent.sources.traces.exports.samples import SAMPLE, to_readings, without_repeats
+from rulesift_agent.sources.traces.files import TraceFile
+from rulesift_rules.errors import UserError
+
+START = re.compile(
+    rb'\{\s*"status"\s*:\s*"(success|error)"|\{\s*"data"\s*:\s*\{\s*"result|\[\s*\{\s*"metric"\s*:'
+)
+
+_ABOUT_THE_SCRAPE = re.compile(r"up$|scrape_|snmp_(scrape|request|packet)|.*_info$")
+_Sample = tuple[Annotated[float, Meta(ge=0, lt=END_OF_TIME)], str]
+
+
+class Series(Struct, gc=False):
+    metric: dict[str, str]
+    values: msgspec.Raw = msgspec.Raw()  # decoded one series at a time
+    value: _Sample | None = None
+
+
+class _Data(Struct):
+    result: list[Series] = []
+
+
+class Reply(Struct):
+    data: _Data = msgspec.field(default_factory=_Data)
+    error: str = ""
+
+
+_decode_samples = msgspec.json.Decoder(list[_Sample]).decode
+
+
+def samples_of(result: Iterable[Series], places: Places) -> pl.DataFrame:
+    frames = [pl.DataFrame(schema=SAMPLE)]
+    for series in result:
+        name = series.metric.get("__name__", "")
+        pairs = [series.value] if series.value else _decode_samples(series.values or b"[]")
+        if pairs and not _ABOUT_THE_SCRAPE.match(name):
+            times, values = zip(*pairs, strict=True)
+            place = (
+                pl.repeat(part, len(times), eager=True) for part in places.of_series(name, series.metric)
+            )
+            frames.append(pl.DataFrame([pl.Series(times), *place, pl.Series(values)], SAMPLE))
+    return pl.concat(frames)
+
+
+def read_prometheus(file: TraceFile) -> Iterator[pl.DataFrame]:
+    """One reply, or several one after another."""
+    places = Places(file.title)
+    try:
+        for reply in msgspec.json.Decoder(Reply | list[Series]).decode_lines(file.document()):
+            if isinstance(reply, Reply) and reply.error:
+                raise UserError(f"{file.path}: it holds no series, but Prometheus's error: {reply.error}")
+            result = reply.data.result if isinstance(reply, Reply) else reply
+            if any("__name__" not in series.metric for series in result):
+                name = kind_and_name(places.of_series("", {}).column)[1]
+                file.note(f"its series have no name, so they are read as rates of {name}, after the file")
+            yield without_repeats(to_readings(samples_of(result, places), str(file.path)), file)
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{file.path}: not a whole reply to a Prometheus query for series: {error}") from None
