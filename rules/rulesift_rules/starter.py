@@ -32,6 +32,6 @@ def _port_rules(way: str) -> tuple[AnomalyRule, ...]:
 STARTER_RULES = (
     *_port_rules("In"),
     *_port_rules("Out"),
-    _rule("novel-range", NOVEL, "novelty_range > 1"),
+    _rule("novel-range", NOVEL, "novelty_range > 1.25"),
     _rule("novel-jump", NOVEL, "novelty_jump > 1"),
 )

@@ -17,7 +17,7 @@ class Detector:
     """Each method that changes incidents returns those that opened, grew or closed."""
 
     def __init__(self, window: float) -> None:
-        self._windower = Windower(window)
+        self._windower = Windower.new(window)
         self._tracker = Tracker(window)
         self._rules: list[AnomalyRule] = []
 
@@ -27,11 +27,11 @@ class Detector:
     def advance(self, now: float) -> list[Incident]:
         if self._windower.rewind(now):
             return self._expire(math.inf)
-        closed, limit = self._windower.closed, self._windower.last_closed(now)
+        closed, limit = self._windower.closed, self._windower.first_open(now)
         changed = []
         for sheets in self._windower.close(now):
             changed += self._tracker.track(self._rules, sheets)
-            changed += self._expire(sheets[0].span.first + sheets[0].span.length)
+            changed += self._expire(sheets[0].span.end)
         if limit != closed:
             changed += self._expire(limit)
         return sorted({incident.id: incident for incident in changed}.values(), key=lambda one: one.id)
@@ -45,12 +45,11 @@ class Detector:
         if window == self._windower.window:
             return []
         ended = self._expire(math.inf)
-        self._windower, self._tracker = Windower(window), Tracker(window, self._tracker.opened)
+        self._windower, self._tracker = Windower.new(window), Tracker(window, self._tracker.opened)
         return ended
 
     def open_incidents(self) -> list[Incident]:
-        found = (ongoing.incident for series in self._tracker.ongoing.values() for ongoing in series)
-        return sorted(found, key=lambda incident: incident.id)
+        return self._tracker.open_incidents()
 
     def checkpoint(self) -> bytes:
         return pack((self._windower, self._tracker))
@@ -63,4 +62,4 @@ class Detector:
         return detector
 
     def _expire(self, closed: float) -> list[Incident]:
-        return self._tracker.expire(closed, (rule.label for rule in self._rules))
+        return self._tracker.expire(closed, {rule.label for rule in self._rules})

@@ -4,8 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 
-from rulesift_agent.core.counters.memory import Plane
-from rulesift_agent.core.counters.rows import Floats
+from rulesift_agent.core.counters.memory import Floats, Plane
 from rulesift_agent.core.counters.sheet import Sheet
 from rulesift_agent.core.counters.windows import Windower
 from rulesift_agent.core.history import History
@@ -14,7 +13,7 @@ from rulesift_agent.core.readings import Series
 
 def sheets(history: History, devices: Collection[str] | None = None) -> Iterator[tuple[Sheet, Sheet]]:
     """The devices' and the ports' features, oldest first."""
-    windower, now = Windower(history.window), -np.inf
+    windower, now = Windower.new(history.window), -np.inf
     for block in history.readings(devices):
         if len(block.time):
             windower.add(block)

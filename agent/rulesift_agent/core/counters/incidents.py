@@ -1,25 +1,33 @@
 """From matching windows to incidents.
 
 In each window the most precise matching rule speaks for a series. A series has at most one open incident
-for each label, which lasts until HOLD_WINDOWS have passed without a match. While it lasts, no less precise
-rule opens another: the ragged edges of a fault are not news.
+for each label, which lasts until HOLD_WINDOWS have passed without a match. One fault should be one incident,
+so none opens while the series has one from a more precise rule, or while its device has one that covers it.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
-from numpy.typing import NDArray
 
+from rulesift_agent.core.counters.memory import Mask
 from rulesift_agent.core.counters.sheet import Sheet
 from rulesift_agent.core.readings import Series
 from rulesift_agent.core.results import Incident
 from rulesift_rules.anomaly import NOVEL, AnomalyRule
 from rulesift_rules.matching import HOLD_WINDOWS, matches
 
-NO_RULE = -1
+
+def matching(rule: AnomalyRule, sheet: Sheet) -> Mask:
+    """A rule on device scalars alone is about the device, not about each of its ports."""
+    about = np.zeros(sheet.time.shape, bool)
+    for condition in rule.conditions:
+        if (own := sheet.own(condition.feature)) is not None:
+            about |= ~np.isnan(own)
+    return about & matches(rule, sheet.feature) if about.any() else about
 
 
 class Run(NamedTuple):
@@ -31,76 +39,78 @@ class Run(NamedTuple):
     rank: int
 
 
-def speakers(rules: Sequence[AnomalyRule], sheet: Sheet) -> NDArray[np.int32]:
-    """For each window and series, the index of the first rule that matches."""
-    found = np.full(sheet.time.shape, NO_RULE, np.int32)
-    for rank, rule in reversed(list(enumerate(rules))):
-        own = [plane for c in rule.conditions if (plane := sheet.own(c.feature)) is not None]
-        if own and (hit := matches(rule, sheet.feature)).any():
-            # A rule on device scalars alone is about the device, not about each of its ports.
-            found[hit & ~np.isnan(own).all(axis=0)] = rank
-    return found
-
-
-def runs(speaking: NDArray[np.int32], first: int) -> Iterator[Run]:
+def _runs(rules: Sequence[AnomalyRule], sheet: Sheet) -> Iterator[Run]:
     """Series by series, oldest first."""
-    slots, rows = np.nonzero(speaking.T != NO_RULE)
-    ranks = speaking[rows, slots]
+    speaking = np.full(sheet.time.shape, -1)
+    for rank, rule in reversed(list(enumerate(rules))):
+        speaking[matching(rule, sheet)] = rank
+    slots, rows = np.nonzero(speaking.T >= 0)
+    ranks, windows = speaking[rows, slots], rows + sheet.span.first
     starts = np.ones(len(rows), bool)
     starts[1:] = (np.diff(slots) != 0) | (np.diff(rows) != 1) | (np.diff(ranks) != 0)
-    columns = slots[starts], rows[starts] + first, rows[np.roll(starts, -1)] + first + 1, ranks[starts]
+    columns = slots[starts], windows[starts], windows[np.roll(starts, -1)] + 1, ranks[starts]
     return map(Run, *(column.tolist() for column in columns))
 
 
-class Ongoing(Struct, array_like=True):
+class Ongoing(Struct, array_like=True, gc=False):
     incident: Incident
-    end: int  # the window after its last match
+    first: int
+    held: int  # the last window in which a match would prolong it
 
 
 class Tracker(Struct):
     window: float
     opened: int = 0
-    ongoing: dict[Series, list[Ongoing]] = {}
+    ongoing: dict[Series, dict[str, list[Ongoing]]] = {}  # by label, oldest first
 
     def track(self, rules: Sequence[AnomalyRule], sheets: Iterable[Sheet]) -> list[Incident]:
-        """The incidents that opened or grew in one span. The rules are in order of precedence."""
+        """The incidents that opened or grew in one span. Rules are by precedence; devices come first."""
         ranks = {rule.id: rank for rank, rule in enumerate(rules)}
         touched: dict[int, Ongoing] = {}
         for sheet in sheets:
-            for run in runs(speakers(rules, sheet), sheet.span.first):
-                if ongoing := self._follow(run, rules[run.rank], ranks, sheet):
+            for run in _runs(rules, sheet):
+                rule = rules[run.rank]
+                if ongoing := self._prolong(run, rule, ranks, sheet) or self._open(run, rule, ranks, sheet):
                     touched[id(ongoing)] = ongoing
         new = (ongoing for ongoing in touched.values() if not ongoing.incident.id)
-        for ongoing in sorted(new, key=lambda o: (o.incident.start, o.incident.device, o.incident.interface)):
+        for ongoing in sorted(new, key=lambda o: (o.first, o.incident.device, o.incident.interface)):
             self.opened += 1
             ongoing.incident = replace(ongoing.incident, id=self.opened)
         return [ongoing.incident for ongoing in touched.values()]
 
-    def expire(self, closed: float, labels: Iterable[str]) -> list[Incident]:
-        """Close the incidents whose hold has run out before window `closed`, or whose label has no rule."""
-        running, ended = set(labels), []
-        for series, found in list(self.ongoing.items()):
-            over = [o for o in found if o.end + HOLD_WINDOWS < closed or o.incident.label not in running]
-            if over:
-                ended += [replace(ongoing.incident, open=False) for ongoing in over]
-                gone = set(map(id, over))
-                found[:] = [ongoing for ongoing in found if id(ongoing) not in gone]
-                if not found:
-                    del self.ongoing[series]
-        return ended
+    def expire(self, first_open: float, labels: Collection[str]) -> list[Incident]:
+        """Close the incidents that no open window can prolong, and those whose label is not among these."""
+        ended: list[Ongoing] = []
+        for series, by_label in list(self.ongoing.items()):
+            for label, found in list(by_label.items()):
+                lasts = found[-1].held >= first_open and label in labels
+                ended += found[:-1] if lasts else by_label.pop(label)
+                del found[:-1]
+            if not by_label:
+                del self.ongoing[series]
+        return [replace(ongoing.incident, open=False) for ongoing in ended]
 
-    def _follow(self, run: Run, rule: AnomalyRule, ranks: dict[str, int], sheet: Sheet) -> Ongoing | None:
+    def open_incidents(self) -> list[Incident]:
+        found = (one[-1].incident for by_label in self.ongoing.values() for one in by_label.values())
+        return sorted(found, key=lambda incident: incident.id)
+
+    def _prolong(self, run: Run, rule: AnomalyRule, ranks: dict[str, int], sheet: Sheet) -> Ongoing | None:
+        found = self.ongoing.get(sheet.series[run.slot], {}).get(rule.label)
+        if not found or (ongoing := found[-1]).held < run.first:
+            return None
+        # After a retrain, the label's new rule takes the incident over.
+        cause = {} if ongoing.incident.rule in ranks else _cause(rule, sheet, run.first, run.slot)
+        ongoing.incident = replace(ongoing.incident, end=run.end * self.window, **cause)
+        ongoing.held = run.end + HOLD_WINDOWS
+        return ongoing
+
+    def _open(self, run: Run, rule: AnomalyRule, ranks: dict[str, int], sheet: Sheet) -> Ongoing | None:
         series, first = sheet.series[run.slot], run.first
-        held = [o for o in self.ongoing.get(series, ()) if o.end + HOLD_WINDOWS >= first]
-        for ongoing in held:
-            if ongoing.incident.label == rule.label:
-                # After a retrain, the label's new rule takes the incident over.
-                cause = {} if ongoing.incident.rule in ranks else _cause(rule, sheet, first, run.slot)
-                ongoing.incident = replace(ongoing.incident, end=run.end * self.window, **cause)
-                ongoing.end = run.end
-                return ongoing
-            if ranks.get(ongoing.incident.rule, len(ranks)) < run.rank:
-                first = max(first, ongoing.end + HOLD_WINDOWS + 1)
+        for last in (found[-1] for found in self.ongoing.get(series, {}).values()):
+            if ranks.get(last.incident.rule, len(ranks)) < run.rank:
+                first = max(first, last.held + 1)
+        if series.interface:
+            first = self._after_device(series.device, rule.label, first)
         if first >= run.end:
             return None
         incident = Incident(
@@ -113,15 +123,32 @@ class Tracker(Struct):
             label=rule.label,
             **_cause(rule, sheet, first, run.slot),
         )
-        self.ongoing.setdefault(series, []).append(ongoing := Ongoing(incident, run.end))
+        ongoing = Ongoing(incident, first, run.end + HOLD_WINDOWS)
+        self.ongoing.setdefault(series, {}).setdefault(rule.label, []).append(ongoing)
         return ongoing
+
+    def _after_device(self, device: str, label: str, window: int) -> int:
+        """The first window from this one on in which the device has no incident that covers a port's."""
+        covering = [
+            one for name, one in self.ongoing.get(Series(device), {}).items() if label in (name, NOVEL)
+        ]
+        while ends := [ongoing.held for found in covering for ongoing in _at(found, window)]:
+            window = max(ends) + 1
+        return window
+
+
+def _at(found: list[Ongoing], window: int) -> list[Ongoing]:
+    """The incident that is open in this window, if any."""
+    at = bisect_left(found, window, key=lambda ongoing: ongoing.held)
+    return [ongoing for ongoing in found[at : at + 1] if ongoing.first <= window]
 
 
 def _cause(rule: AnomalyRule, sheet: Sheet, window: int, slot: int) -> dict[str, Any]:
     row = window - sheet.span.first
+    features = [condition.feature for condition in rule.conditions]
     return {
         "rule": rule.id,
         "when": rule.when,
-        "values": {c.feature: float(sheet.feature(c.feature)[row, slot]) for c in rule.conditions},
+        "values": {feature: float(sheet.feature(feature)[row, slot]) for feature in features},
         "moved": sheet.moved(row, slot) if rule.label == NOVEL else {},
     }

@@ -1,29 +1,51 @@
-"""One quantity against its own past."""
+"""Each quantity against its own past."""
 
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from rulesift_agent.core.counters.memory import Memory, Plane
-from rulesift_agent.core.counters.trailing import Span, Trailing, moving_mean, quantile, with_past
+from rulesift_agent.core.counters import mib
+from rulesift_agent.core.counters.memory import Bank, Mask, Memory, Plane
+from rulesift_agent.core.counters.trailing import Peak, Span, Typical, moving_mean, with_past
 from rulesift_rules.features import BLOCK_WINDOWS, MEAN_WINDOWS, USUAL_BLOCKS, USUAL_QUANTILE
 
-_USUAL = Trailing("usual", "mean", BLOCK_WINDOWS, USUAL_BLOCKS, quantile(USUAL_QUANTILE))
-_LOW = Trailing("low", "min", 3 * BLOCK_WINDOWS, 12, quantile(0.1))
-_HIGH = Trailing("high", "max", 3 * BLOCK_WINDOWS, 12, quantile(0.9))
+_USUAL = Typical("usual", BLOCK_WINDOWS, USUAL_BLOCKS, USUAL_QUANTILE)
+_LOW, _HIGH, _LEAP = (Peak(name, steps=24, periods=6) for name in ("low", "high", "leap"))
+
+_NOISE = 0.02  # of a value: a smaller change means nothing, however steady the past was
 
 
 class Levels(NamedTuple):
     now: Plane
     mean: Plane
     usual: Plane
-    deviation: Plane
-    jump: Plane
+    deviation: Plane  # of the mean from the middle of its range; the range ends at -1 and 1
+    jump: Plane  # away from the usual level; 1 is as sharp as its jumps get
 
 
-def levels(memory: Memory, name: str, span: Span, now: Plane) -> Levels:
-    recent = moving_mean(with_past(memory, name, span, now, MEAN_WINDOWS), MEAN_WINDOWS)
-    mean = np.where(np.isnan(now), now, recent[1:])
-    usual, low, high = (trailing.push(memory, name, span, now) for trailing in (_USUAL, _LOW, _HIGH))
-    width = np.maximum(high - low, 0.05 * np.maximum(np.abs(high), np.abs(now)) + 1e-9)
-    return Levels(now, mean, usual, (now - np.clip(now, low, high)) / width, (now - recent[:-1]) / width)
+def levels(
+    bank: Bank, span: Span, planes: Mapping[str, Plane], polled: Mask, window: float
+) -> Iterator[tuple[list[str], Levels]]:
+    """Some quantities at a time, each level as windows x quantities x series."""
+    bank.use(sorted(planes.keys() - mib.STATES), span.end)
+    blank = np.full(polled.shape, np.nan, np.float32)
+    for memory in bank.memories(polled.size):
+        now = np.concatenate([planes.get(name, blank) for name in memory.lanes], axis=1)
+        least = np.repeat(np.float32([mib.least_change(name) / window for name in memory.lanes]), bank.width)
+        found = _levels(memory, span, now, np.tile(polled, len(memory.lanes)), least)
+        shape = span.length, len(memory.lanes), bank.width
+        yield memory.lanes, Levels._make(level.reshape(shape) for level in found)
+
+
+def _levels(memory: Memory, span: Span, now: Plane, polled: Mask, least: Plane) -> Levels:
+    recent = moving_mean(with_past(memory, span, now, MEAN_WINDOWS), MEAN_WINDOWS)
+    # A poll that gives no rate, as one answered from a cache, leaves the mean standing. No poll does not.
+    before, mean = recent[:-1], np.where(polled, recent[1:], np.nan)
+    usual = _USUAL.push(memory, span, now)
+    low, high = -_LOW.push(memory, span, -mean), _HIGH.push(memory, span, mean)
+    middle, leap = low / 2 + high / 2, np.abs(now - before)
+    deviation = (mean - middle) / np.maximum(high - middle, np.maximum(_NOISE * np.abs(mean), least))
+    jump = leap / np.maximum(_LEAP.push(memory, span, leap), np.maximum(_NOISE * np.abs(now), least))
+    jump[np.abs(now - usual) < np.abs(before - usual)] = 0  # a recovery is not news
+    return Levels(now, mean, usual, deviation, jump)

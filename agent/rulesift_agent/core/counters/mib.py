@@ -67,6 +67,13 @@ def kind_of(name: str) -> Kind:
     return _KINDS.get(canonical(name), "counter" if name.lower().endswith("_total") else "gauge")
 
 
+def least_change(quantity: str) -> float:
+    """By how much a count must change in a window to mean anything: a few stray packets do not."""
+    if _KINDS.get(quantity, "gauge") != "gauge":
+        return 20 * (1500 if quantity.endswith("Octets") else 1)
+    return 1e-9
+
+
 def quantity(column: str) -> str:
     """What conditions call a column: one name for both widths, and none of a condition's operators."""
     name = canonical(column)

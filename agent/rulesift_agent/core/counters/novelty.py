@@ -1,23 +1,43 @@
-"""How unlike its own past a series is, with no labels."""
+"""How unlike its own past a series is, with no labels.
 
-from collections.abc import Mapping
+Each quantity adds the logarithm of how many times it exceeds its own range, or its own sharpest jumps.
+The sum is then measured against the peaks that it reaches on this series, so a restless one needs more.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from rulesift_agent.core.counters.levels import Levels
-from rulesift_agent.core.counters.memory import Memory, Plane
-from rulesift_agent.core.counters.trailing import Span, Trailing, quantile
-from rulesift_rules.features import BLOCK_WINDOWS, USUAL_BLOCKS
+from rulesift_agent.core.counters.memory import Mask, Memory, Plane
+from rulesift_agent.core.counters.trailing import STEP_WINDOWS, Peak, Span, Typical
+from rulesift_rules.times import HOUR
 
-_PEAK = Trailing("peak", "max", BLOCK_WINDOWS, USUAL_BLOCKS, quantile(0.9, least=3))
+_MOST = 100  # times its range that one quantity counts for
+_UNITS = 1024  # the sum is of whole numbers, so that it is the same in any order
+
+_PERIOD, _PERIODS = 6 * HOUR, 12
+_LONGEST_PERIOD = 36  # steps
+LOOKS_BACK = STEP_WINDOWS * _LONGEST_PERIOD * (_PERIODS + 1)
+"""Windows, at the most. No other feature looks as far."""
+
+_SETTLED = Typical("settled", STEP_WINDOWS, blocks=12, share=1, least=2)
 
 
-def novelty(memory: Memory, span: Span, levels: Mapping[str, Levels]) -> dict[str, Plane]:
+def novelty(
+    memory: Memory, span: Span, levels: Sequence[Levels], read: Mask, window: float
+) -> dict[str, Plane]:
+    # The first step may hold a single reading, which is no range to leave.
+    settled = read & ~np.isnan(_SETTLED.push(memory, span, np.where(read, 1, np.nan).astype(np.float32)))
+    steps = min(max(round(_PERIOD / window / STEP_WINDOWS), 1), _LONGEST_PERIOD)
     scores = {}
-    for name, view in ("novelty_range", "deviation"), ("novelty_jump", "jump"):
-        score = np.full((span.length, len(memory.slots)), np.nan, np.float32)
-        for quantity in sorted(levels):
-            part = np.minimum(np.abs(getattr(levels[quantity], view)), 3)
-            score = np.where(np.isnan(score), part, score + np.nan_to_num(part))
-        scores[name] = score / (1 + 2 * _PEAK.push(memory, f"={name}", span, score))
+    for name, excesses in (
+        ("novelty_range", [np.abs(found.deviation) for found in levels]),
+        ("novelty_jump", [found.jump for found in levels]),
+    ):
+        total = np.zeros(read.shape, np.int64)
+        for excess in excesses:
+            total += (np.log(np.minimum(np.fmax(excess, 1), _MOST)) * _UNITS).astype(np.int32).sum(axis=1)
+        score = np.where(settled, total / _UNITS, np.nan).astype(np.float32)
+        scores[name] = score / (1 + Peak(name, steps, _PERIODS).push(memory, span, score))
     return scores

@@ -1,5 +1,6 @@
 """The features of some series over some windows, computed when a rule or a study asks for them."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
@@ -8,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulesift_agent.core.counters.levels import Levels
-from rulesift_agent.core.counters.memory import Plane
-from rulesift_agent.core.counters.rows import Floats
+from rulesift_agent.core.counters.memory import Floats, Plane
 from rulesift_agent.core.counters.trailing import Span
 from rulesift_agent.core.readings import Series
 from rulesift_rules.features import PACKETS, RATIOS, of_port, split
@@ -56,18 +56,13 @@ class Sheet:
         return list(dict.fromkeys(names))
 
     def moved(self, row: int, slot: int) -> dict[str, tuple[float, float]]:
-        """The quantities that strayed furthest, as (value, usual)."""
-        strayed = [
-            (-float(distance), name)
-            for name, found in self.levels.items()
-            if (distance := np.fmax(abs(found.deviation[row, slot]), abs(found.jump[row, slot]))) > 0
-        ]
-        furthest = sorted(strayed)[:_MOST_MOVED]
-        return {
-            name: (float(self.levels[name].now[row, slot]), float(self.levels[name].usual[row, slot]))
-            for distance, name in furthest
-            if distance <= furthest[0][0] / 10
-        }
+        """The quantities that are furthest beyond their range or their sharpest jumps, as (value, usual)."""
+        strayed = []
+        for name, found in self.levels.items():
+            now, mean, usual, deviation, jump = (float(level[row, slot]) for level in found)
+            if not math.isnan(usual) and (excess := np.fmax(abs(deviation), jump)) > 1:
+                strayed.append((-excess, name, (mean if math.isnan(now) else now, usual)))
+        return {name: values for _, name, values in sorted(strayed)[:_MOST_MOVED]}
 
     def _view(self, feature: str) -> Plane | None:
         name, view = split(feature)

@@ -3,14 +3,15 @@
 Each depends on the windows alone, not on how they were cut into spans: sums run in window order.
 """
 
-from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from rulesift_agent.core.counters.memory import Memory, Plane
+
+STEP_WINDOWS = 20
 
 
 class Span(NamedTuple):
@@ -20,10 +21,14 @@ class Span(NamedTuple):
     length: int
     skipped: int  # empty windows since the previous span
 
+    @property
+    def end(self) -> int:
+        return self.first + self.length
 
-def with_past(memory: Memory, owner: str, span: Span, values: Plane, depth: int) -> Plane:
+
+def with_past(memory: Memory, span: Span, values: Plane, depth: int) -> Plane:
     """The values, below those of the `depth` windows before them."""
-    past = memory.of(owner, "past", depth)
+    past = memory.of("past", depth)
     gap = np.full((min(span.skipped, depth), values.shape[1]), np.nan, np.float32)
     joined = np.concatenate([past[len(gap) :], gap, values])
     past[:] = joined[-depth:]
@@ -41,58 +46,102 @@ def moving_mean(values: Plane, windows: int) -> Plane:
     return (total / count).astype(np.float32)
 
 
-def quantile(share: float, least: int = 1) -> Callable[[Plane], Plane]:
+def quantile(values: Plane, share: float, least: int = 1) -> Plane:
     """Of the known values along the last axis, if there are enough. Interpolated as PromQL does."""
-
-    def summarise(values: Plane) -> Plane:
-        ordered = np.sort(values, axis=-1)  # NaN goes last
-        count = values.shape[-1] - np.count_nonzero(np.isnan(ordered), axis=-1, keepdims=True)
-        rank = share * np.maximum(count - 1, 0)
-        low, high = (np.take_along_axis(ordered, at(rank).astype(int), -1) for at in (np.floor, np.ceil))
-        found = np.where(count >= least, low + (high - low) * (rank % 1), np.nan)
-        return found[..., 0].astype(np.float32)
-
-    return summarise
+    ordered = np.sort(values, axis=-1).reshape(-1, values.shape[-1])  # NaN goes last
+    count = np.isnan(ordered).argmax(axis=1)
+    count[~np.isnan(ordered[:, -1])] = values.shape[-1]
+    rank, rows = share * np.maximum(count - 1, 0), np.arange(len(ordered))
+    low, high = (ordered[rows, nearest(rank).astype(int)] for nearest in (np.floor, np.ceil))
+    found = np.where(count >= least, low + (high - low) * (rank % 1), np.nan)
+    return found.astype(np.float32).reshape(values.shape[:-1])
 
 
-class Trailing(NamedTuple):
-    """Folds each epoch-aligned block of windows into one number, and summarises the last finished blocks."""
+class Typical(NamedTuple):
+    """A quantile of the means of the last finished, epoch-aligned blocks of windows."""
 
     name: str
-    fold: Literal["mean", "min", "max"]
     windows: int
     blocks: int
-    summarise: Callable[[Plane], Plane]  # along the last axis
+    share: float
+    least: int = 1  # blocks
 
-    def push(self, memory: Memory, owner: str, span: Span, values: Plane) -> Plane:
-        """For each window, the summary of the blocks before its own."""
-        block = np.arange(span.first, span.first + span.length) // self.windows
-        passed = min(block[0] - (span.first - span.skipped - 1) // self.windows, self.blocks + 1)
-        block += passed - block[0]  # 0 is the block that the previous span left unfinished
-        folded = self._fold(memory, owner, block, values)
-        summary = memory.of(owner, self.name)
-        if len(folded) == 1:
-            return np.broadcast_to(summary.copy(), values.shape)
-        finished = memory.of(owner, f"{self.name} blocks", self.blocks)
-        past = np.concatenate([finished, folded[:-1]])
-        summaries = self.summarise(sliding_window_view(past[passed:], self.blocks, axis=0))
-        finished[:], summary[:] = past[-self.blocks :], summaries[-1]
-        return summaries[block - passed]
-
-    def _fold(self, memory: Memory, owner: str, block: NDArray[np.int64], values: Plane) -> Plane:
-        width = values.shape[1]
-        cells = (block[:, None] * width + np.arange(width)).ravel()
-
-        def accumulate(operation: np.ufunc, name: str, items: NDArray[Any], empty: float) -> Plane:
-            unfinished = memory.of(owner, f"{self.name} {name}", dtype=items.dtype)
-            result = np.full((block[-1] + 1, width), empty, items.dtype)
-            result[0] = np.where(np.isnan(unfinished), empty, unfinished)
-            operation.at(result.reshape(-1), cells, items.ravel())
-            unfinished[:] = result[-1]
-            return result
-
-        if self.fold != "mean":
-            return accumulate(np.fmin if self.fold == "min" else np.fmax, self.fold, values, np.nan)
+    def push(self, memory: Memory, span: Span, values: Plane) -> Plane:
+        """For each window, from the blocks before its own."""
+        block = _blocks(span, self.windows, self.blocks + 1)
         known = ~np.isnan(values)
-        total = accumulate(np.add, "total", np.where(known, values, 0).astype(np.float64), 0)
-        return (total / accumulate(np.add, "count", known.astype(np.float32), 0)).astype(np.float32)
+        total = memory.of(f"{self.name} total", dtype=np.float64)
+        count = memory.of(f"{self.name} count")
+        totals = _fold(np.add, 0, total, block, np.where(known, values, 0))
+        counts = _fold(np.add, 0, count, block, known)
+        summary = memory.of(self.name)
+        if not block[-1]:
+            return np.broadcast_to(summary.copy(), values.shape)
+        finished = memory.of(f"{self.name} blocks", self.blocks)
+        past = np.concatenate([finished, (totals / counts)[:-1]], dtype=np.float32)
+        recent = sliding_window_view(past[block[0] :], self.blocks, axis=0)
+        summaries = quantile(recent, self.share, self.least)
+        finished[:], summary[:] = past[-self.blocks :], summaries[-1]
+        return summaries[block - block[0]]
+
+
+class Peak(NamedTuple):
+    """How high the values get: the median of the last periods' maxima, so that a fault is not the norm.
+
+    The present period counts too, up to its last finished step. That gives a new series a peak in minutes.
+    """
+
+    name: str
+    steps: int  # of STEP_WINDOWS, in a period
+    periods: int
+
+    def push(self, memory: Memory, span: Span, values: Plane) -> Plane:
+        """For each window, from the steps before its own."""
+        width = values.shape[1]
+        present, summary = memory.of(f"{self.name} period"), memory.of(self.name)
+        step = _blocks(span, STEP_WINDOWS, self.steps * (self.periods + 2))
+        maxima = _fold(np.fmax, np.nan, present, step, values)
+        if not step[-1]:
+            return np.broadcast_to(summary.copy(), values.shape)
+        steps = np.arange(len(maxima))
+        period, place = np.divmod(steps + span.first // STEP_WINDOWS - step[0], self.steps)
+        period -= period[0]
+        so_far = np.full((len(maxima) + 1, width), np.nan, np.float32)  # in its period, before each step
+        for turn in np.unique(place):
+            now = steps[place == turn]
+            so_far[now + 1] = np.fmax(so_far[now], maxima[now]) if turn else maxima[now]
+        finished = memory.of(f"{self.name} periods", self.periods)
+        past = np.concatenate([finished, so_far[1:-1][place[1:] == 0]])
+        present[:], finished[:] = so_far[-1], past[-self.periods :]
+        wanted = steps[step[0] :]
+        unfinished = np.where(place[wanted, None] > 0, so_far[wanted], np.nan)
+        recent = sliding_window_view(past, self.periods, axis=0)[period[wanted]]
+        summaries = quantile(np.concatenate([recent, unfinished[..., None]], axis=-1), 0.5)
+        if not step[0]:
+            summaries[0] = summary
+        summary[:] = summaries[-1]
+        return summaries[step - step[0]]
+
+
+def _blocks(span: Span, windows: int, most_skipped: int) -> NDArray[np.int64]:
+    """Each window's block, where 0 is the one that the previous span ended in."""
+    block = np.arange(span.first, span.end) // windows
+    skipped = block[0] - (span.first - span.skipped - 1) // windows
+    return block - block[0] + min(skipped, most_skipped)
+
+
+def _fold(
+    operation: np.ufunc,
+    empty: float,
+    unfinished: NDArray[Any],
+    block: NDArray[np.int64],
+    values: NDArray[Any],
+) -> NDArray[Any]:
+    """Each block's values folded in window order. Block 0 resumes from `unfinished`, which the last replaces."""
+    width = values.shape[1]
+    folded = np.full((block[-1] + 1, width), empty, unfinished.dtype)
+    folded[0] = np.where(np.isnan(unfinished), empty, unfinished)
+    cells = block[:, None] * width + np.arange(width)
+    operation.at(folded.reshape(-1), cells.ravel(), values.astype(folded.dtype, copy=False).ravel())
+    unfinished[:] = folded[-1]
+    return folded
