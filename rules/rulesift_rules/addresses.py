@@ -1,17 +1,18 @@
 """The address tree: address, prefixes, named networks, internal or external.
 
-Both families lie on one number line, IPv4 first, so that any set of addresses is an extent.
+IPv4, IPv6 and host names lie on one number line, in that order, so that any set of them is an extent.
 """
 
 import ipaddress
 from collections.abc import Iterator, Mapping
 from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
 
-from rulesift_rules.extents import Extent, complement, size
+from rulesift_rules.extents import Extent, complement, point, size
 from rulesift_rules.trees import Name, Node, Tree
 
 _V6 = 1 << 128  # the key of `::`; a multiple of every prefix's size, so that masking works on keys
 _END = 2 * _V6
+_HOST = "host:"  # marks a host name in a match, where a bare word names a network
 _V4_END = 1 << 32
 _HOST_BITS = {AF_INET: (0, 8, 16, 24), AF_INET6: (0, 64, 80, 96)}  # /32 /24 /16 /8, and /128 /64 /48 /32
 
@@ -28,26 +29,26 @@ class Addresses(Tree):
         self.height = 10  # so high that two clusters, one on each side, always beat one that spans both
 
     def key(self, value: str) -> int:
-        """Text that is no address counts as missing."""
-        try:
-            if ":" in value:
-                return _V6 + int.from_bytes(inet_pton(AF_INET6, value))
-            return int.from_bytes(inet_pton(AF_INET, value))
-        except (OSError, ValueError):
-            return self.missing
+        return _key(value) if value else self.missing
 
     def _candidates(self, key: int) -> list[Node]:
+        if key >= _END:
+            return [_host(key)]
         steps = enumerate(_HOST_BITS[AF_INET if key < _V6 else AF_INET6])
-        prefixes = [_prefix(key, bits, height) for height, bits in steps]
-        return sorted(
-            [*self._groups.values(), *prefixes], key=lambda node: (node.height > 0, size(node.extent))
-        )
+        leaf, *wider = (_prefix(key, bits, height) for height, bits in steps)
+        return [leaf, *sorted([*self._groups.values(), *wider], key=lambda node: size(node.extent))]
 
     def _parse(self, name: Name) -> Extent:
+        text = str(name)
         try:
-            return parse_network(str(name))
+            return point(_key(text.removeprefix(_HOST))) if text.startswith(_HOST) else parse_network(text)
         except ValueError:
-            raise self._unknown(name, "an address, a network such as 10.0.3.0/24,") from None
+            raise self._unknown(name, "an address, a network such as 10.0.3.0/24, host:NAME") from None
+
+
+def leaf_name(address: str) -> str:
+    """What a match calls exactly this address or host."""
+    return address if _key(address) < _END else _HOST + address
 
 
 def parse_network(text: str) -> Extent:
@@ -59,7 +60,7 @@ def parse_network(text: str) -> Extent:
 
 def enclosing(low: int, high: int) -> Node | None:
     """The longest prefix that holds two addresses, if they are both of one family."""
-    if low < 0 or (low < _V6) != (high < _V6):
+    if low < 0 or high >= _END or (low < _V6) != (high < _V6):
         return None
     return _prefix(low, (low ^ high).bit_length())
 
@@ -67,11 +68,25 @@ def enclosing(low: int, high: int) -> Node | None:
 def prefixes(extent: Extent) -> Iterator[str]:
     """An extent of addresses, written as the fewest prefixes."""
     for start, end in extent:
-        for low, high in ((max(start, 0), min(end, _V4_END)), (max(start, _V6), end)):
+        for low, high in ((max(start, 0), min(end, _V4_END)), (max(start, _V6), min(end, _END))):
             while low < high:
                 bits = min((high - low).bit_length(), (low & -low or _V4_END).bit_length()) - 1
                 yield str(_prefix(low, bits).name)
                 low += 1 << bits
+
+
+def _key(text: str) -> int:
+    try:
+        if ":" in text:
+            return _V6 + int.from_bytes(inet_pton(AF_INET6, text))
+        return int.from_bytes(inet_pton(AF_INET, text))
+    except (OSError, ValueError):
+        return _END + int.from_bytes(b"\1" + text.encode())
+
+
+def _host(key: int) -> Node:
+    number = key - _END
+    return Node(_HOST + number.to_bytes(number.bit_length() // 8 + 1)[1:].decode(), point(key))
 
 
 def _height(network: Extent) -> int:

@@ -7,14 +7,14 @@ from typing import Annotated, Self
 
 from msgspec import Meta, Struct, structs
 
-from rulesift_rules.addresses import parse_network
+from rulesift_rules.addresses import leaf_name
 from rulesift_rules.alarm import Alarm
 from rulesift_rules.extents import Extent, covers, meets, point
 from rulesift_rules.lifecycle import Origin, State
 from rulesift_rules.taxonomy import Taxonomy
 from rulesift_rules.text import printable
 from rulesift_rules.times import DAY
-from rulesift_rules.trees import MISSING
+from rulesift_rules.trees import MISSING, Name
 
 LIFETIME = 30 * DAY
 DEFAULT_GID = 1
@@ -31,7 +31,7 @@ class Match(Struct, frozen=True, kw_only=True, omit_defaults=True):
     sid: int | None = None
     signature: str | None = None
     severity: int | str | None = None
-    sensor: str | None = None
+    sensor: str | tuple[str, ...] | None = None
     src_ip: str | None = None
     src_port: int | str | None = None
     dest_ip: str | None = None
@@ -39,6 +39,10 @@ class Match(Struct, frozen=True, kw_only=True, omit_defaults=True):
     proto: str | None = None
     time: str | None = None
     days: str | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.sensor, tuple) and len(self.sensor) == 1:
+            structs.force_setattr(self, "sensor", self.sensor[0])
 
     @classmethod
     def of_signature(cls, engine: str, gid: int | None, sid: int | None, text: str) -> Self:
@@ -53,11 +57,11 @@ class Match(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def like(cls, alarm: Alarm) -> Self:
         """The region of an alarm and its repeats: its signature between the same hosts, on any port."""
         signature = cls.of_signature(alarm.engine, alarm.gid, alarm.sid, alarm.signature)
-        hosts = {field: text for field in ("src_ip", "dest_ip") if _is_address(text := getattr(alarm, field))}
+        hosts = {field: leaf_name(text) for field in ("src_ip", "dest_ip") if (text := getattr(alarm, field))}
         return structs.replace(signature, **(hosts or {"sensor": alarm.sensor or None}))
 
     @property
-    def nodes(self) -> dict[str, int | str]:
+    def nodes(self) -> dict[str, Name]:
         return {field: node for field, node in structs.asdict(self).items() if node is not None}
 
     def region(self, taxonomy: Taxonomy) -> Region:
@@ -79,6 +83,8 @@ class Match(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def phrase(self, title: str = "") -> str:
         """The match in words. `title` is the signature's text, where the match has only its number."""
         given = {field: node for field, node in self.nodes.items() if node != MISSING}
+        if isinstance(self.sensor, tuple):
+            given["sensor"] = " or ".join(self.sensor)
         number = self.sid is not None and f"{DEFAULT_GID if self.gid is None else self.gid}:{self.sid}"
         text = self.signature or title
         words = [given.get("engine"), number, text and f'"{text}"']
@@ -93,24 +99,26 @@ class Match(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return printable(" ".join(str(word) for word in words if word)) or "any alarm"
 
 
-def _is_address(text: str) -> bool:
-    try:
-        return bool(parse_network(text))
-    except ValueError:
-        return False
-
-
 def overlaps(a: Match, b: Match, taxonomy: Taxonomy) -> bool:
     """Whether the matches may share an alarm. A number alone and a text alone may name one signature."""
+    if _different_signatures(a, b):
+        return False
     first, second = a.region(taxonomy), b.region(taxonomy)
     return all(meets(first[field], second[field]) for field in first.keys() & second.keys())
 
 
 def contains(outer: Match, inner: Match, taxonomy: Taxonomy) -> bool:
     """Whether every alarm that `inner` matches, `outer` matches too."""
+    if _different_signatures(outer, inner):
+        return False
     narrow = inner.region(taxonomy)
     limits = outer.region(taxonomy).items()
     return all(field in narrow and covers(extent, narrow[field]) for field, extent in limits)
+
+
+def _different_signatures(a: Match, b: Match) -> bool:
+    """Settles most comparisons without working out a region."""
+    return any(x != y and None not in (x, y) for x, y in ((a.sid, b.sid), (a.signature, b.signature)))
 
 
 class NoiseEvidence(Struct, frozen=True, kw_only=True):
@@ -151,9 +159,13 @@ class Suppression(Struct, frozen=True, kw_only=True):
         """Whether a person wrote it or turned it on."""
         return self.origin == "operator" or self.approved_by is not None
 
+    @property
+    def title(self) -> str:
+        return self.evidence.title if self.evidence else ""
+
     def sentence(self) -> str:
         ceiling = "" if self.max_per_hour is None else f", up to {self.max_per_hour:,} an hour"
-        return f"IF {self.match.phrase(self.evidence.title if self.evidence else '')} THEN suppress{ceiling}"
+        return f"IF {self.match.phrase(self.title)} THEN suppress{ceiling}"
 
 
 def most_alarms_first(suppressions: Iterable[Suppression]) -> list[Suppression]:

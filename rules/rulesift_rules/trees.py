@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime, tzinfo
 from typing import Any, NamedTuple
 
-from rulesift_rules.extents import Extent, Key, covers, point, size
+from rulesift_rules.extents import Extent, Key, covers, point, size, union
 
 MISSING = "missing"
 """The leaf of alarms that lack the field."""
@@ -12,7 +12,8 @@ MISSING = "missing"
 FIRST_UNPRIVILEGED_PORT = 1024
 PORTS = 65536
 
-Name = int | str
+Name = int | str | tuple[str, ...]
+"""How a match writes a node. A tuple stands for all of its members."""
 
 
 class Node(NamedTuple):
@@ -35,6 +36,8 @@ class Tree:
 
     def extent(self, name: Name) -> Extent:
         """The values under a node. Raises ValueError if there is no such node."""
+        if isinstance(name, tuple):
+            return union(map(self.extent, name))
         if name == MISSING:
             return point(self.missing)
         return self._groups[name].extent if name in self._groups else self._parse(name)

@@ -16,9 +16,11 @@ from rulesift_rules.times import HOUR, MINUTE
 from rulesift_rules.trees import FIRST_UNPRIVILEGED_PORT, MISSING, Node, Tree
 
 MIN_ALARMS = 10  # in a cluster
+MAX_CLUSTERS = 40  # from one pass over a signature
 MAX_SIGNATURES = 1000  # the loudest are searched
 
-_COLUMNS = ("src_ip", "dest_ip", "sensor", "dest_port", "src_port", "proto")
+ADDRESSES = ("src_ip", "dest_ip")
+_COLUMNS = (*ADDRESSES, "sensor", "dest_port", "src_port", "proto")
 FIELDS = (*_COLUMNS, "time", "days")
 """The trees that a chromosome picks from. The signature and its severity are never generalised."""
 
@@ -59,6 +61,12 @@ def by_signature(alarms: pl.DataFrame, keep_source_ports: bool = False) -> list[
     return distinct.collect().partition_by("place", include_key=False)
 
 
+def history_hours(tables: list[pl.DataFrame]) -> int:
+    """How long the log is, not counting days without an alarm: one stray date must not stretch it."""
+    hours = np.unique(np.concatenate([table["slot"].unique() // HOUR for table in tables]))
+    return int(min(np.ptp(hours) + 1, 24 * len(np.unique(hours // 24))))
+
+
 class Column:
     """One field's values, as ranks among its sorted keys: a node is then a few ranges of ranks."""
 
@@ -93,8 +101,9 @@ class Column:
 
 
 class Log:
-    def __init__(self, table: pl.DataFrame, taxonomy: Taxonomy) -> None:
-        self.table = table
+    def __init__(self, table: pl.DataFrame, taxonomy: Taxonomy, history_hours: int) -> None:
+        self.table = table  # in time order
+        self.history_hours = history_hours
         self.count = table["count"].to_numpy()
         self.hour = (table["slot"] // HOUR).cast(pl.Int64).to_numpy()
         self.columns = {
@@ -122,9 +131,3 @@ class Log:
             column = self.columns[field]
             rows = rows[column.under(node, column.ranks[rows])]
         return rows
-
-    def hourly(self, rows: Rows) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """The hours in which these rows fall, and the alarms in each. Rows are in time order."""
-        hours = self.hour[rows]
-        starts = np.flatnonzero(np.diff(hours, prepend=-1))
-        return hours[starts], np.add.reduceat(self.count[rows], starts)

@@ -10,8 +10,7 @@ import numpy as np
 import polars as pl
 
 from rulesift_miner.clusters import covering
-from rulesift_miner.clusters.evidence import history_hours
-from rulesift_miner.clusters.log import Log, by_signature
+from rulesift_miner.clusters.log import Log, by_signature, history_hours
 from rulesift_miner.world import World
 from rulesift_rules.job import Job
 from rulesift_rules.suppression import Suppression, most_alarms_first
@@ -22,23 +21,23 @@ _SETUP_ROWS = 5000  # a search costs about as much as reading this many rows, ho
 def mine_noise(alarms: pl.DataFrame | None, job: Job, world: World) -> list[Suppression]:
     """Called on every rank; only rank 0 has the alarms."""
     tables = [] if alarms is None else by_signature(alarms, keep_source_ports=job.method == "paper")
-    if not world.broadcast(bool(tables)):
+    history = world.broadcast(history_hours(tables) if tables else 0)
+    if not history:
         return []
-    history = world.broadcast(None if alarms is None else history_hours(alarms))
     world.progress(f"clustering the alarms of {len(tables):,} signatures")
     speeds = world.shares(1000 * world.size)
     share = world.scatter(_deal(tables, speeds) if world.rank == 0 else None)
-    found = [rule for table in share for rule in _search(Log(table, job.taxonomy), history, job)]
+    found = [rule for table in share for rule in _search(Log(table, job.taxonomy, history), job)]
     return most_alarms_first(rule for part in world.gather(found) for rule in part)
 
 
-def _search(log: Log, history: int, job: Job) -> list[Suppression]:
+def _search(log: Log, job: Job) -> list[Suppression]:
     rng = np.random.default_rng([job.seed, zlib.crc32(repr(log.signature).encode())])
     if job.method == "paper":
         from rulesift_miner.clusters import paper  # loads numba, which the default method does without
 
         return paper.suppressions(log, rng)
-    return covering.suppressions(log, history, rng)
+    return covering.suppressions(log, rng)
 
 
 def _deal(tables: list[pl.DataFrame], speeds: list[int]) -> list[list[pl.DataFrame]]:

@@ -15,13 +15,13 @@ from rulesift_rules.trees import FIRST_UNPRIVILEGED_PORT, Node
 Chromosome = tuple[int, ...]
 
 _STEP = 1.25  # over 1, so that two hosts are no reason for a prefix, and three are
-_TIME_STEP = 0.05  # noise is tied to a time only if nearly all of it falls then
+_SMALL_STEPS = {
+    "sensor": 0.5,  # several often see the same traffic, and a cluster ends up listing just those
+    "time": 0.05,  # noise is tied to a time only if nearly all of it falls then
+    "days": 0.05,
+}
 _PROBES = 128  # alarms whose ancestors make up the trees; a node that none lies under is too light to win
 _MAX_ROWS = 16384  # more are sampled, so that a round's cost does not grow with the log
-
-
-def breadth(field: str, height: int) -> float:
-    return 1 + height * (_TIME_STEP if field in ("time", "days") else _STEP)
 
 
 class Gene:
@@ -29,8 +29,9 @@ class Gene:
 
     def __init__(self, field: str, column: Column, rows: Rows, weights: NDArray[np.int64]) -> None:
         self.field = field
+        self.step = _SMALL_STEPS.get(field, _STEP)  # the breadth that each level adds
         self.nodes: list[Node | None] = []
-        self.breadths: list[float] = []
+        self.heights: list[int] = []
         self.neighbours: list[list[int]] = []  # parent and children
         self._column = column
         self._ranks = column.ranks[rows]
@@ -67,7 +68,7 @@ class Gene:
         if node not in self._alleles:
             self._alleles[node] = len(self.nodes)
             self.nodes.append(node)
-            self.breadths.append(breadth(self.field, node.height if node else self._column.tree.height))
+            self.heights.append(node.height if node else self._column.tree.height)
             self.neighbours.append([])
         return self._alleles[node]
 
@@ -103,7 +104,7 @@ class Space:
         if chromosome not in self._fitness:
             fitness = float(self.weight(chromosome))
             for n, gene in self._varied:
-                fitness /= gene.breadths[chromosome[n]]
+                fitness /= 1 + gene.step * gene.heights[chromosome[n]]
             self._fitness[chromosome] = fitness
         return self._fitness[chromosome]
 

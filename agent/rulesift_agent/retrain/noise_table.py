@@ -1,0 +1,56 @@
+"""The alarm history as one table that fits in memory."""
+
+from collections.abc import Iterable
+from operator import attrgetter
+
+import polars as pl
+
+from rulesift_rules.alarm import UNREADABLE, Alarm
+from rulesift_rules.times import HOUR
+
+_TEXT = ("signature", "engine", "sensor", "src_ip", "dest_ip", "proto")
+_NUMBERS = ("gid", "sid", "severity", "src_port", "dest_port")
+_SCHEMA = pl.Schema(
+    {"time": pl.Float64} | dict.fromkeys(_TEXT, pl.String) | dict.fromkeys(_NUMBERS, pl.Int64)
+)
+_OVERHEAD = 8  # thinning and mining need several times the table's own size
+
+
+def alarm_table(batches: Iterable[list[Alarm]], memory: int) -> pl.DataFrame:
+    """A row stands for `count` alarms, which is more than 1 only once the history has had to be thinned."""
+    budget = memory // _OVERHEAD
+    parts, used = [_frame([])], 0.0
+    for batch in batches:
+        parts.append(_frame(batch))
+        used += parts[-1].estimated_size()
+        if used > budget:
+            parts = [_thinned(pl.concat(parts), budget / 2 / used)]
+            used = parts[0].estimated_size()
+    return pl.concat(parts, rechunk=True)
+
+
+def _frame(alarms: list[Alarm]) -> pl.DataFrame:
+    columns = {name: list(map(attrgetter(name), alarms)) for name in _SCHEMA}
+    frame = pl.DataFrame(columns, _SCHEMA, strict=False)  # a number past 64 bits becomes missing
+    return frame.filter(pl.col("engine") != UNREADABLE).with_columns(count=pl.lit(1, pl.Int64))
+
+
+def _thinned(table: pl.DataFrame, share: float) -> pl.DataFrame:
+    """Sample the loudest hours of the loudest signatures, so that a flood does not crowd out the rest.
+
+    Each signature's count for each hour stays exact, since the guards rest on those.
+    """
+    wanted = max(1, int(len(table) * share))
+    text = pl.when(pl.col("sid").is_null() | (pl.col("engine") == "")).then("signature")
+    cells = table.with_columns(
+        cell=pl.struct("engine", "gid", "sid", text, "severity", pl.col("time") // HOUR)
+    )
+    sizes = cells.group_by("cell").len()["len"].to_numpy()
+    cap = int(sizes.max())
+    while cap > 1 and sizes.clip(max=cap).sum() > wanted:
+        cap //= 2
+    place = (pl.int_range(pl.len()) * cap // pl.len()).over("cell")
+    thinned = cells.group_by("cell", place.alias("place"), maintain_order=True).agg(
+        pl.col(_SCHEMA.names()).first(), pl.col("count").sum()
+    )
+    return thinned.drop("cell", "place").tail(wanted)  # if even one row an hour is too many, the newest stay
