@@ -15,6 +15,8 @@ from paho.mqtt.publish import multiple
 
 from tests.processes import eventually, free_port, listening, program, running
 
+_HTTP = httpx.Client(timeout=30, trust_env=False, headers={"Connection": "close"})
+
 
 @contextmanager
 def _server(folder, name, ready, *arguments):
@@ -26,7 +28,7 @@ def _server(folder, name, ready, *arguments):
 
 
 def _get(url, **params):
-    return httpx.get(url, params=params, timeout=30, trust_env=False)
+    return _HTTP.get(url, params=params)
 
 
 def _ready(port):

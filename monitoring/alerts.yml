@@ -1,0 +1,98 @@
+# Tested by `promtool test rules alerts.test.yml`.
+groups:
+  - name: rulesift-network
+    rules:
+      # Leave this one out if outputs.alertmanager is set: rulesift then sends its incidents itself.
+      - alert: RulesiftFaultRuleFiring
+        expr: rulesift_rule_firing == 1
+        labels:
+          severity: '{{ if eq $labels.label "novel" }}warning{{ else }}critical{{ end }}'
+        annotations:
+          summary: "{{ $labels.label }} on {{ $labels.device }}{{ with $labels.interface }} {{ . }}{{ end }}"
+          description: Rule {{ $labels.rule }} matches. See `rulesift incidents`.
+
+      - alert: RulesiftTargetDown
+        expr: rulesift_target_up == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.device }} does not answer SNMP"
+          description: No fault rule can fire on it. `rulesift poll` says why.
+
+      # Raise the six hours for a sensor that is often quiet for longer.
+      - alert: RulesiftSensorSilent
+        expr: rulesift_source_up == 0 or time() - rulesift_source_last_alarm_timestamp_seconds > 6 * 3600
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: No alarms from {{ $labels.source }}
+          description: It cannot be read, or has been quiet for six hours. See `rulesift status`.
+
+      - record: rule:rulesift_suppressed_alarms:increase1h
+        expr: increase(rulesift_suppressed_alarms_total[1h])
+
+      # A suppression needs a day behind it, or its first busy hour would be a surge.
+      - alert: RulesiftSuppressionSurge
+        expr: |
+          rule:rulesift_suppressed_alarms:increase1h > 100
+            > 2 * max_over_time(rule:rulesift_suppressed_alarms:increase1h[7d] offset 2h)
+          and rule:rulesift_suppressed_alarms:increase1h offset 1d
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.rule }} holds back twice as many alarms as in its busiest hour this week"
+          description: Something may be hiding in the noise. See `rulesift rules show {{ $labels.rule }}`.
+
+  - name: rulesift-service
+    rules:
+      - alert: RulesiftDown
+        expr: up{job="rulesift"} == 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: rulesift does not answer on {{ $labels.instance }}
+          description: No alarm is being passed on. See `journalctl -u rulesift`.
+
+      # Until its first success, the time counts from the daemon's start.
+      - alert: RulesiftMiningStale
+        expr: |
+          time() - (rulesift_mining_last_success_timestamp_seconds > 0 or process_start_time_seconds)
+            > 3 * rulesift_mining_interval_seconds
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: No retrain has succeeded for three intervals
+          description: The old rules still run, until their suppressions expire. See `rulesift status`.
+
+      - alert: RulesiftReloadFailed
+        expr: rulesift_config_last_reload_successful == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: rulesift refused its edited config
+          description: The old config still runs, and a restart would fail. `rulesift check` says why.
+
+      # Retention never drops undelivered alarms or labelled incidents, so these can outgrow its limit.
+      - alert: RulesiftStoreFull
+        expr: rulesift_store_full == 1 or rulesift_store_size_bytes > 1.2 * rulesift_store_limit_bytes
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: rulesift's store cannot be written, or has outgrown retention.size
+          description: While writes fail, alarms wait at their sources and polls are lost. Free some space.
+
+      - alert: RulesiftReceiverDown
+        expr: rulesift_receiver_up == 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: rulesift cannot deliver to {{ $labels.receiver }}
+          description: Kept alarms wait in the store, and reach no one there. See `rulesift status`.
