@@ -1,54 +1,45 @@
-"""The default method: sequential covering, with a genetic search for each rule."""
+"""The default method: evolve a rule, refine it, set aside the rows it matches, and go again."""
 
-import numpy as np
+import math
+
 from numpy.random import Generator
 
-from rulesift_miner.anomaly.domain import Domain, Rules, just_past
-from rulesift_miner.anomaly.fitness import Floats
+from rulesift_miner.anomaly.domain import Domain
 from rulesift_miner.anomaly.genetics import Breeding, evolve
-from rulesift_miner.anomaly.kernel import ALWAYS
-from rulesift_miner.anomaly.shard import Counts, Rows, Rule
-from rulesift_miner.anomaly.thresholds import centred, sweep
+from rulesift_miner.anomaly.goal import Goal
+from rulesift_miner.anomaly.refining import refine
+from rulesift_miner.anomaly.shard import Rule
+from rulesift_miner.anomaly.strata import by_incident, by_window
 
-BREEDING = Breeding(population=200, generations=100, patience=12, selection=0.95, crossover=0.7, mutation=0.8)
+BREEDING = Breeding(population=200, generations=100, patience=10, selection=0.95, crossover=0.7, mutation=0.8)
 MAX_RULES = 8
-COST = 0.015
-
-
-def gains(domain: Domain, label: int, among: Rows) -> Floats:
-    shard = domain.shard
-    singles = np.arange(len(domain.conditions) + 1, dtype=np.int32)[:, None]
-    counts = domain.counter(among)(singles)
-    gain = shard.confusion(label, counts, counts[ALWAYS]).information_gain
-    return shard.world.broadcast(gain[domain.alleles].max(axis=(1, 2)))
+MIN_PRECISION = 0.2
+"""Low, because unlabelled time is only probably normal: a right rule also finds the faults nobody labelled."""
 
 
 def cover(domain: Domain, label: int, rng: Generator) -> list[Rule]:
-    shard = domain.shard
+    weights = by_incident(domain.shard.strata, label)
     rules: list[Rule] = []
-    everything = shard.count(shard.matching(()))
-    while len(rules) < MAX_RULES:
-        covered = shard.matching_any(rules)
-        base = shard.count(covered)
-        count = domain.counter(~covered)
-
-        def worth(matched: Counts, length) -> Floats:
-            return shard.confusion(label, base + matched, everything).matthews - COST * length
-
-        def fitness(table: Rules) -> Floats:
-            return worth(count(table), (table != ALWAYS).sum(axis=1))
-
-        gain = gains(domain, label, ~covered)
-        best = evolve(np.tile(domain.alleles, (2, 1, 1)), np.tile(gain, 2), fitness, BREEDING, rng)
-        rule = list(domain.rule(best))
-        for place, condition in enumerate(rule):
-            if condition.operator != "==":
-                among = shard.matching(rule[:place] + rule[place + 1 :]) & ~covered
-                thresholds = just_past(condition.operator, domain.examples[condition.feature])
-                scores = worth(sweep(shard, condition, thresholds, among), 0)
-                condition = condition._replace(value=float(thresholds[scores.argmax()]))
-                rule[place] = centred(shard, label, condition, among)
-        if not rule or worth(shard.count(shard.matching(rule) & ~covered), len(rule)) <= worth(0 * base, 0):
+    while len(rules) < MAX_RULES and not (goal := Goal(domain, weights, rules)).reached:
+        gain = domain.gain(weights, goal.uncovered)
+        # Two genes for each feature, so that a rule can bound it on both sides.
+        evolved = evolve(domain.alleles.repeat(2, axis=0), gain.repeat(2), goal.fitness, BREEDING, rng)
+        rule = refine(goal, evolved)
+        if not (rule and goal.worth_of(rule) > 0 and _credible(goal, rule, label)):
             break
-        rules.append(tuple(rule))
+        rules.append(rule)
+
+    # Later rules may have made an earlier one needless.
+    for rule in reversed(rules.copy()):
+        if Goal(domain, weights, [other for other in rules if other != rule]).worth_of(rule) <= 0:
+            rules.remove(rule)
     return rules
+
+
+def _credible(goal: Goal, rule: Rule, label: int) -> bool:
+    """Some rule fits any few rows by chance. A real one tells more bits than it took to choose it."""
+    confusion = by_window(goal.shard.strata, label).confusion(goal.shard.count(goal.rows(rule)), goal.left)
+    choice = len(rule) * math.log2(goal.domain.alleles.size)
+    return goal.shard.world.broadcast(
+        bool(confusion.information > choice and confusion.precision >= MIN_PRECISION)
+    )

@@ -13,8 +13,8 @@ class Confusion(NamedTuple):
 
     true_positives: Floats
     false_positives: Floats
-    positives: float
-    negatives: float
+    positives: Floats
+    negatives: Floats
 
     @property
     def sensitivity(self) -> Floats:
@@ -37,12 +37,11 @@ class Confusion(NamedTuple):
         return _share(covariance, np.sqrt(matched * unmatched * self.positives * self.negatives))
 
     @property
-    def information_gain(self) -> Floats:
-        """Bits that knowing whether the rule matches tells about the fault."""
+    def information(self) -> Floats:
+        """The bits that the rule's matches tell about the fault: its information gain, over all windows."""
         inside = _disorder(self.true_positives, self.false_positives)
         outside = _disorder(self.positives - self.true_positives, self.negatives - self.false_positives)
-        gain = _disorder(self.positives, self.negatives) - inside - outside
-        return _share(np.maximum(gain, 0), self.positives + self.negatives)
+        return np.maximum(_disorder(self.positives, self.negatives) - inside - outside, 0)
 
 
 def compre(gain: Floats, used: NDArray[np.bool_]) -> Floats:
@@ -50,15 +49,15 @@ def compre(gain: Floats, used: NDArray[np.bool_]) -> Floats:
     return _share((used * gain).sum(axis=-1), gain.sum())
 
 
-def _disorder(positives: Floats | float, negatives: Floats | float) -> Floats:
+def _disorder(positives: Floats, negatives: Floats) -> Floats:
     """The entropy of a set of windows, times its size."""
     return _x_log_x(positives + negatives) - _x_log_x(positives) - _x_log_x(negatives)
 
 
-def _x_log_x(x: Floats | float) -> Floats:
+def _x_log_x(x: Floats) -> Floats:
     return np.asarray(x * np.log2(np.where(x > 0, x, 1)))
 
 
-def _share(part: Floats, whole: Floats | float) -> Floats:
+def _share(part: Floats, whole: Floats) -> Floats:
     """A share of nothing is 0."""
     return part / np.where(whole > 0, whole, np.inf)

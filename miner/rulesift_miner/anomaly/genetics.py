@@ -10,9 +10,9 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from rulesift_miner.anomaly.domain import OPERATORS, VALUES, Rules
+from rulesift_miner.anomaly.domain import OPERATORS, VALUES
 from rulesift_miner.anomaly.fitness import Floats
-from rulesift_miner.anomaly.kernel import ALWAYS
+from rulesift_miner.anomaly.kernel import ALWAYS, Rules
 
 GENE = np.dtype([("weight", np.float16), ("operator", np.uint8), ("value", np.uint8), ("gain", np.float32)])
 """`operator` and `value` are indexes into the domain. `gain` is the information gain of the gene's feature."""

@@ -1,19 +1,24 @@
-"""Exact thresholds. The genes hold a few quantiles; here each threshold meets the rows themselves."""
+"""Exact thresholds. A gene holds one of a few quantiles; here a threshold meets the rows themselves."""
 
 import math
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rulesift_miner.anomaly.shard import Counts, Rows, Shard, holds
+from rulesift_miner.anomaly.domain import Sample
+from rulesift_miner.anomaly.shard import Rows, Shard, Values
+from rulesift_miner.anomaly.strata import Counts, Weights
 from rulesift_rules.anomaly import Condition
+from rulesift_rules.matching import holds
+
+_FLOAT32_DIGITS = 9
 
 
-def sweep(shard: Shard, condition: Condition, thresholds: NDArray[np.float32], among: Rows) -> Counts:
+def sweep(shard: Shard, condition: Condition, thresholds: Values, among: Rows) -> Counts:
     """What a `<` or `>` condition would match at each threshold, on all ranks together."""
     counts = []
-    for span in shard.spans:
-        values = np.sort(shard.columns[condition.feature][span].compress(among[span]))
+    for values in map(np.sort, shard.values(condition.feature, among)):
         if condition.operator == "<":
             counts.append(values.searchsorted(thresholds))
         else:
@@ -22,40 +27,69 @@ def sweep(shard: Shard, condition: Condition, thresholds: NDArray[np.float32], a
     return shard.world.total(np.stack(counts, axis=-1))
 
 
-def gap(shard: Shard, label: int, condition: Condition, among: Rows) -> tuple[float, float]:
-    """The last faulty value that a condition lets through, and the first other value that it stops."""
-    sign = 1 if condition.operator == "<" else -1
-    column, span = shard.columns[condition.feature], shard.spans[label]
-    passes = holds(condition, column)
-    stopped = among & ~passes
-    stopped[span] = False
-    inside = (sign * column[span].compress((among & passes)[span])).max(initial=-np.inf)
-    outside = np.fmin.reduce(sign * column.compress(stopped), initial=np.inf)
-    insides, outsides = zip(*shard.world.gather((float(inside), float(outside))), strict=True)
-    return sign * max(insides), sign * min(outsides)
+class Gap(NamedTuple):
+    """The room around a condition: the faulty values that it lets through, and the nearest that it stops.
+
+    Each is infinite where there is no such value.
+    """
+
+    condition: Condition
+    below: float
+    lowest: float
+    highest: float
+    above: float
+
+    @property
+    def stops_nothing(self) -> bool:
+        return math.isinf(self.below) and math.isinf(self.above)
+
+    def margin(self, sample: Sample) -> float:
+        """How much of the way from a typical faulty value to a typical other one is empty, from 0 to 1."""
+        middle = float(sample.faulty[len(sample.faulty) // 2])
+        middle = min(max(middle, self.lowest), self.highest)
+        shares = []
+        if math.isfinite(self.above):
+            shares.append((self.above - self.highest) / (max(self.above, sample.typical) - middle))
+        if math.isfinite(self.below):
+            shares.append((self.lowest - self.below) / (middle - min(self.below, sample.typical)))
+        return min(shares, default=0)
+
+    def centred(self) -> Condition:
+        """The condition as a person would write it, with a round threshold in the middle of the gap."""
+        feature, operator, _ = self.condition
+        if self.lowest > self.highest:
+            return self.condition
+        # A fault that pins a count or a status code says no more than that: a shut port is not a quiet one.
+        if self.lowest == self.highest and self.lowest.is_integer():
+            return Condition(feature, "==", self.lowest + 0.0)
+        inside, outside = (self.highest, self.above) if operator == "<" else (self.lowest, self.below)
+        if math.isinf(outside):
+            outside = inside + math.copysign(max(abs(inside), 1), outside)
+        return Condition(feature, operator, roundest(inside, outside))
 
 
-def centred(shard: Shard, label: int, condition: Condition, among: Rows) -> Condition:
-    """The condition with a round threshold in the middle of its gap."""
-    if condition.operator == "==":
-        return condition
-    inside, outside = gap(shard, label, condition, among)
-    if not math.isfinite(inside):
-        return condition
-    if not math.isfinite(outside):
-        outside = inside + math.copysign(max(abs(inside), 1), outside)
-    return condition._replace(value=roundest(inside, outside))
+def gap(shard: Shard, weights: Weights, condition: Condition, among: Rows) -> Gap:
+    strata = shard.values(condition.feature, among)
+    faulty, other = (np.concatenate([np.empty(0, np.float32), *compress(strata, side)]) for side in weights)
+    faulty, other = faulty[holds(condition, faulty)], other.compress(~holds(condition, other))
+    threshold = np.float32(condition.value)
+    own = (
+        other.compress(other <= threshold).max(initial=-np.inf) if condition.operator != "<" else -np.inf,
+        faulty.min(initial=np.inf),
+        faulty.max(initial=-np.inf),
+        other.compress(other >= threshold).min(initial=np.inf) if condition.operator != ">" else np.inf,
+    )
+    below, lowest, highest, above = np.array(shard.world.gather(own), float).T.tolist()
+    return Gap(condition, max(below), min(lowest), max(highest), min(above))
 
 
 def roundest(inside: float, outside: float) -> float:
-    """The number with the fewest digits near the middle of a gap, that still parts its two ends."""
+    """The shortest number near the middle of a gap. Traffic grows by factors, so that middle is geometric."""
     low, high = sorted((inside, outside))
-
-    def at(share: float) -> float:
-        return low * (high / low) ** share if low > 0 else low + (high - low) * share
-
-    start, middle, stop = at(0.3), at(0.5), at(0.7)
-    for value in (0.0, *(float(f"{middle:.{digits}g}") for digits in range(1, 10))):
+    start, middle, stop = (
+        low * (high / low) ** share if low > 0 else low + (high - low) * share for share in (0.3, 0.5, 0.7)
+    )
+    for value in (0.0, *(float(f"{middle:.{digits + 1}g}") for digits in range(_FLOAT32_DIGITS))):
         if start <= value <= stop and low < float(np.float32(value)) < high:
             return value
-    return outside
+    return outside  # the two are neighbours in single precision, and comparisons are strict

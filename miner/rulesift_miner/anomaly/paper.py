@@ -1,0 +1,49 @@
+"""Zhao's method as published, with equations 1 and 2 corrected. Constants marked `ours` are not in it."""
+
+import operator
+
+import numpy as np
+from numpy.random import Generator
+
+from rulesift_miner.anomaly.domain import Domain
+from rulesift_miner.anomaly.fitness import Floats, compre
+from rulesift_miner.anomaly.genetics import Breeding, Fitness, evolve
+from rulesift_miner.anomaly.kernel import ALWAYS, Rules
+from rulesift_miner.anomaly.shard import Rule
+from rulesift_miner.anomaly.strata import by_window
+from rulesift_miner.anomaly.thresholds import gap
+
+BREEDING = Breeding(population=720, generations=200, patience=200, selection=0.8, crossover=1, mutation=0.05)
+RUNS = 3
+W1, W2 = 0.8, 0.2  # ours: the paper asks only that they add up to 1
+
+
+def best_of_shards(domain: Domain, label: int, rng: Generator) -> list[Rule]:
+    """Algorithm 1: each rank evolves rules on its own rows, and a reduce merges them. The fittest wins."""
+    shard, weights = domain.shard, by_window(domain.shard.strata, label)
+    own = domain.alone()
+    gain, fitness = own.gain(weights, shard.real), equation_6(own, label)
+    runs = rng.spawn(RUNS * shard.world.size)[shard.world.rank :: shard.world.size]
+    champions = [evolve(own.alleles, gain, fitness, BREEDING, run) for run in runs]
+
+    champions = shard.world.reduce(champions, operator.add)
+    overall = equation_6(domain, label)
+    rule = domain.rule(max(champions, key=lambda champion: overall(champion[None])[0]))
+    rule = tuple(gap(shard, weights, condition, shard.real).centred() for condition in rule)
+    return [rule] if rule else []
+
+
+def equation_6(domain: Domain, label: int) -> Fitness:
+    """w1·Se·Sp + w2·compre."""
+    shard, weights = domain.shard, by_window(domain.shard.strata, label)
+    count, rows, gain = domain.counter(shard.real), shard.count(shard.real), domain.gain(weights, shard.real)
+    feature_of = np.empty(len(domain.singles), np.intp)
+    feature_of[domain.alleles], feature_of[ALWAYS] = np.arange(len(gain))[:, None, None], len(gain)
+
+    def fitness(rules: Rules) -> Floats:
+        used = np.zeros((len(rules), len(gain) + 1), bool)
+        np.put_along_axis(used, feature_of[rules], True, axis=1)
+        confusion = weights.confusion(count(rules), rows)
+        return W1 * confusion.sensitivity * confusion.specificity + W2 * compre(gain, used[:, :-1])
+
+    return fitness
