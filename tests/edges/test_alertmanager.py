@@ -60,6 +60,13 @@ def test_a_real_alertmanager_notifies_of_an_incident_and_of_its_resolution(tmp_p
     assert firing["annotations"]["description"] == "IF ifInOctets == 0 THEN port_shut"
 
 
+def test_a_resolution_that_is_sent_twice_does_not_fire_again(server):
+    with receiver(server.url) as call:
+        for still_open in True, False, False:
+            call("send_incidents", incident(open=still_open))
+    assert server.alerts() == []
+
+
 def test_an_open_incident_outlasts_several_missed_resends():
     (alert,) = incident_alerts([incident(start=0.0)], {}, now=1000.0)
     assert alert.ends_at == iso(1000.0 + LEASE)

@@ -63,6 +63,12 @@ def test_health_says_what_is_wrong_even_during_a_slow_scrape(listen):
     assert (ready.status_code, ready.text) == (200, "ok\n")
 
 
+def test_an_http_1_0_probe_gets_a_plain_body(listen):
+    with MetricsServer(listen, CollectorRegistry()), socket.create_connection(listen) as probe:
+        probe.sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
+        assert probe.makefile("rb").read().endswith(b"\r\n\r\nok\n")
+
+
 def test_any_other_path_is_not_found_and_not_echoed(listen):
     with MetricsServer(listen, CollectorRegistry()):
         reply = get(listen, "/<script>")

@@ -48,7 +48,7 @@ def site(folder, stack, **settings):
 
 @pytest.fixture(scope="module")
 def scraped(tmp_path_factory):
-    """The daemon, once it has retrained, kept, suppressed and fired, and a Prometheus that has seen it all."""
+    """The daemon, once it has retrained, kept, suppressed and fired, and a Prometheus that saw it all."""
     folder = tmp_path_factory.mktemp("monitoring")
     append(folder / "eve.json", eve_lines(3))  # a backlog brings the first retrain forward
     with ExitStack() as stack:

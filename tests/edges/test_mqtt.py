@@ -12,6 +12,7 @@ from rulesift_agent.config.values import Secret
 from rulesift_agent.sinks.mqtt import MqttReceiver
 from rulesift_agent.sinks.receiver import DeliveryError
 from rulesift_agent.sources import mqtt
+from rulesift_agent.sources.messages import MAX_PAYLOAD
 from tests.edges.certificates import certificate
 from tests.edges.harness import ListIntake, eve, eve_lines, kept, live_sources
 from tests.edges.servers import mosquitto
@@ -33,6 +34,13 @@ def test_a_payload_may_be_one_line_several_or_indented_json(broker):
         broker.publish("ids/a", eve(1), eve_lines(2, 3), b"", json.dumps(json.loads(eve(4)), indent=2))
         eventually(lambda: 4 in sources.intake.sids)
     assert sources.intake.sids == [1, 2, 3, 4]
+
+
+def test_a_payload_past_the_limit_is_one_unreadable_alarm(broker):
+    with live_sources(source(broker.port)) as sources:
+        broker.publish("ids/a", b"x\n" * (MAX_PAYLOAD // 2 + 1), eve(1))
+        eventually(lambda: 1 in sources.intake.sids)
+    assert [alarm.engine for alarm in sources.intake.alarms] == ["unreadable", "suricata"]
 
 
 def test_what_was_not_committed_or_came_while_down_is_sent_again_and_nothing_else(broker):

@@ -33,9 +33,10 @@ class AlertmanagerReceiver(Receiver):
     def __init__(self, config: Alertmanager) -> None:
         self._config = config
         self._client: httpx.AsyncClient | None = None
+        self._problems: list[str] = []
         # These two change only once a post has succeeded, so a batch that comes again counts once.
         self._groups = AlarmGroups()
-        self._firing: dict[int, Incident] = {}
+        self._heard: dict[int, Incident] = {}
 
     async def send_alarms(self, kept: Sequence[Kept]) -> None:
         if self._config.alarms:
@@ -44,8 +45,8 @@ class AlertmanagerReceiver(Receiver):
             self._groups = groups
 
     async def send_incidents(self, incidents: Sequence[Incident]) -> None:
-        await self._send(incident_alerts(incidents, self._firing, time.time()))
-        self._firing = {incident.id: incident for incident in incidents if incident.open}
+        await self._send(incident_alerts(incidents, self._heard, time.time()))
+        self._heard = {each.id: each for each in incidents if each.open or each.id in self._heard}
 
     async def close(self) -> None:
         if self._client:
@@ -61,8 +62,9 @@ class AlertmanagerReceiver(Receiver):
             problems = await asyncio.gather(*(self._post(url, body) for url in self._config.url))
             if all(problems):
                 raise DeliveryError("; ".join(problems))
-            for problem in filter(None, problems):
-                log.warning("%s", problem)
+            if problems != self._problems and any(problems):
+                log.warning("%s", "; ".join(filter(None, problems)))
+            self._problems = problems
 
     async def _post(self, url: str, body: bytes) -> str:
         """What went wrong, if anything."""

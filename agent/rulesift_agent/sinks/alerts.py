@@ -40,11 +40,11 @@ def _short(text: str) -> str:
     return printable(text[:MAX_TEXT])
 
 
-def incident_alerts(incidents: Iterable[Incident], firing: Mapping[int, Incident], now: float) -> list[Alert]:
-    """`firing` is what Alertmanager last heard to be open, by id."""
+def incident_alerts(incidents: Iterable[Incident], known: Mapping[int, Incident], now: float) -> list[Alert]:
+    """`known` holds, by id, the incidents that Alertmanager has seen open, as it last heard of them."""
     alerts = []
     for incident in incidents:
-        heard = firing.get(incident.id)
+        heard = known.get(incident.id)
         if heard and (heard.label, heard.rule) != (incident.label, incident.rule):
             alerts.append(_incident_alert(heard, now))  # new labels make a new alert, so end the old one
             heard = None

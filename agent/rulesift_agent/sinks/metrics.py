@@ -98,21 +98,24 @@ class _Handler(BaseHTTPRequestHandler):
         if "gzip" in self.headers.get("Accept-Encoding", ""):
             blocks = _gzipped(blocks)
             headers["Content-Encoding"] = "gzip"
-        self._send(HTTPStatus.OK, headers, list(blocks))
+        self._send(HTTPStatus.OK, headers, blocks)
 
     def _say(self, status: HTTPStatus, text: str) -> None:
         self._send(status, {"Content-Type": "text/plain; charset=utf-8"}, [f"{text}\n".encode()])
 
-    def _send(self, status: HTTPStatus, headers: dict[str, str], body: list[bytes]) -> None:
+    def _send(self, status: HTTPStatus, headers: dict[str, str], body: Iterable[bytes]) -> None:
+        """In chunks, so that no scrape is held whole in memory, and one that breaks off is seen to."""
+        chunked = self.request_version == "HTTP/1.1"
         self.send_response_only(status)
         for name, value in headers.items():
             self.send_header(name, value)
-        self.send_header("Content-Length", str(sum(map(len, body))))
+        if chunked:
+            self.send_header("Transfer-Encoding", "chunked")
         self.send_header("Connection", "close")
-        self.send_header("X-Content-Type-Options", "nosniff")
         self.end_headers()
         if self.command == "GET":
-            self.wfile.writelines(body)
+            for block in chain(filter(None, body), [b""]):
+                self.wfile.write(b"%x\r\n%b\r\n" % (len(block), block) if chunked else block)
 
     def log_message(self, format: str, *args: Any) -> None:
         """Requests are not news."""

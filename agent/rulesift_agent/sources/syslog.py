@@ -17,8 +17,8 @@ MAX_MESSAGE = 1 << 20  # bytes; the rest of a longer one is passed over
 MAX_CONNECTIONS = 128
 
 _CHUNK = 1 << 16  # the largest datagram
-_BATCH = 1000  # datagrams
-_GATHER = 0.01  # seconds for which datagrams are left to pile up, so that a flood makes few records
+_BATCH = 1 << 19  # bytes of datagrams in one record
+_FEW, _GATHER = 16, 0.002  # after so few datagrams, leave the next to pile up for so many seconds
 _UDP_BUFFER = 8 << 20  # bytes; the kernel gives at most net.core.rmem_max
 _SO_MEMINFO = 55  # Linux; its ninth field counts the datagrams dropped for want of room
 _COUNT = re.compile(rb"([1-9]\d{0,8}) (?=<)")
@@ -109,8 +109,9 @@ class _Listener:
         reader, dropped = AlarmReader(self._config, live=True), 0
         while True:
             datagrams = [await asyncio.get_running_loop().sock_recv(bound, _CHUNK)]
+            room = _BATCH
             with suppress(BlockingIOError):
-                while len(datagrams) < _BATCH:
+                while (room := room - len(datagrams[-1]) - 1) > 0:
                     datagrams.append(bound.recv(_CHUNK))
             if alarms := read_messages(reader, datagrams):
                 self._intake.offer(Alarms("syslog", alarms))
@@ -119,7 +120,7 @@ class _Listener:
             if drops != dropped:
                 self._health.gap("dropped", (drops - dropped) % 2**32)
                 dropped = drops
-            await asyncio.sleep(_GATHER if len(datagrams) == 1 else 0)
+            await asyncio.sleep(_GATHER if len(datagrams) < _FEW else 0)
 
     async def accept(self, bound: socket.socket) -> None:
         """A sender past the limit waits in the kernel's queue until another leaves."""
