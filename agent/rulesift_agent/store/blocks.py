@@ -80,13 +80,15 @@ def unpack_block(body: bytes) -> list[Entry]:
     return sorted(entries, key=itemgetter(0))
 
 
-def unpack_readings(body: bytes) -> Readings:
-    """All the polls of a block as one Readings, in arrival order: far quicker than one for each poll."""
+def unpack_readings(body: bytes, after: int, until: int) -> Readings:
+    """The polls in (after, until] as one Readings, in arrival order: far quicker than one for each poll."""
     groups: list[_Polls] = thaw(body, _Block).polls
-    if len(groups) == 1:
-        return _unstack(groups[0])
     seqs = np.concatenate([_from_steps(polls.seqs).repeat(len(polls.layout.row_series)) for polls in groups])
-    return join([_unstack(polls) for polls in groups]).take(seqs.argsort(kind="stable"))
+    wanted = (after < seqs) & (seqs <= until)
+    if len(groups) == 1 and wanted.all():
+        return _unstack(groups[0])
+    order = seqs.argsort(kind="stable")
+    return join([_unstack(polls) for polls in groups]).take(order[wanted[order]])
 
 
 def join(parts: Sequence[Readings]) -> Readings:

@@ -62,11 +62,13 @@ class StoredHistory:
         return [stream for stream in self._journal.streams() if stream != EVENTS]
 
     def _blocks(self, device: str) -> Iterator[Readings]:
+        after = 0  # a block made since the last row was read holds that row again
         for seq, loose, body in self._journal.rows(device):
-            if loose and seq > self._until:
-                return
-            yield thaw(body, Readings) if loose else unpack_readings(body)
-            if seq >= self._until:
+            if not loose and len((block := unpack_readings(body, after, self._until)).time):
+                yield block
+            elif loose and seq <= self._until:
+                yield thaw(body, Readings)
+            if (after := seq) >= self._until:
                 return
 
 
