@@ -32,7 +32,7 @@ def test_prometheus_series_become_rows_of_ports_and_devices(tmp_path):
         series("tcpCurrEstab", ["NaN"]),
         series("up", [1]),
     ]
-    for content in (reply(*result), json.dumps(result), "\n".join(map(reply, [result[:1], result[1:]]))):
+    for content in (reply(*result), json.dumps(result), reply(*result[:1]) + reply(*result[1:])):
         export = load(saved(tmp_path, content))
         assert {key[1:]: values for key, values in export.values.items()} == {
             ("sw1", "Gi1"): {"ifHCInOctets": 2**63 + 1, "ifInErrors": 4},
@@ -106,9 +106,10 @@ def test_grafanas_legends_and_units_say_what_a_column_is(tmp_path, legend, cells
 
 
 def test_line_protocol_is_read_with_its_escapes(tmp_path):
+    port = r"interface,agent_host=sw1,host=poller,ifDescr=Gi\ 1\,a"
     content = f"""# a comment
-interface,agent_host=sw1,host=poller,ifDescr=Gi\\ 1\\,a ifHCInOctets={2**64 - 1}u,ifAlias="a b,c=\\"1" {T0}000000000
-> interface,agent_host=sw1,host=poller,ifDescr=Gi\\ 1\\,a ifInErrors=3i,up=true {T0}000
+{port} ifHCInOctets={2**64 - 1}u,ifAlias="a b,c=\\"1" {T0}000000000
+> {port} ifInErrors=3i,up=true {T0}000
 snmp,source=sw1,sysName=one uptime=500i {T0}
 net,host=gw,interface=em0 bytes_recv=7i {T0}
 net,host=gw,interface=all tcp_insegs=9i {T0}

@@ -46,6 +46,7 @@ def test_labels_that_differ_only_in_case_are_one(tmp_path):
         (LABELS + "noon,5,r,,x", "line 4: start: 'noon' is not a time"),
         (LABELS + "5,5,r,,x", "line 4: the end, .* is not after the start"),
         (LABELS + "5,6,r,,", "line 4: the label is empty"),
+        (LABELS + "5,6,r,,Novel", "line 4: novel is the label of incidents that no one has named"),
         (LABELS + "5,6,r,,x,y", "line 4: 6 cells"),
         (LABELS + "01/02/2024,03/02/2024,r,,x", "could be 1 February 2024 or 2 January 2024"),
         ("start,end,label\n1,2,x", "no column called device"),

@@ -147,7 +147,7 @@ def test_a_part_of_a_trace_has_the_window_of_the_whole(tmp_path, spacing, window
 
 @given(st.lists(st.lists(st.integers(0, 20), max_size=30), max_size=6), st.integers(0, 25))
 def test_the_spool_sorts_as_a_stable_sort_does(batches, before):
-    spool = Spool(run_bytes=400)
+    spool = Spool("lz4", run_bytes=400)
     for batch in batches:
         spool.add(pl.DataFrame({"time": batch}, {"time": pl.Float64}))
     spool.flush()

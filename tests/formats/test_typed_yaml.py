@@ -66,7 +66,8 @@ def test_a_value_is_read_by_the_type_of_its_key(tmp_path, text, expected):
         ("word: a\n---\nword: b", "not valid YAML"),
         ("word: é".encode("cp1252"), "not UTF-8"),
         ("word: a\x00", "control character"),
-        ("word: " + "[" * 100_000, "nested deeper than the limit"),
+        ("word: " + "[" * 60 + "]" * 60, "nested deeper than the limit"),
+        ("word: " + "[" * 100_000, "nest"),
         ("hosts: &a {<<: *a}", "merged deeper than the limit"),
     ],
     ids=lambda value: repr(value)[:30],
@@ -105,13 +106,10 @@ def test_what_pyyaml_writes_is_read_back(tmp_path_factory, sample):
     assert load_yaml(saved(tmp_path_factory.mktemp("y"), text), Sample) == sample
 
 
-@given(
-    st.lists(
-        st.sampled_from(
-            [*Sample.__struct_fields__, *[": ", "- ", "\n", "  ", "[", "]", "{", "}", ",", "&a ", "*a", "<<", "1", "!!set ", "?", "'"]]
-        )
-    )
-)
+MARKS = [": ", "- ", "\n", "  ", "&a ", "*a", "<<", "!!set ", *"[]{},1?'"]
+
+
+@given(st.lists(st.sampled_from([*Sample.__struct_fields__, *MARKS])))
 def test_any_text_gives_a_value_or_a_message(tmp_path_factory, pieces):
     path = saved(tmp_path_factory.mktemp("y"), "".join(pieces))
     try:

@@ -1,11 +1,13 @@
 """The labels file: `start,end,device,interface,label`, as typed in a spreadsheet."""
 
 import difflib
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
 import polars as pl
+from msgspec.structs import replace
 
 from rulesift_agent.config.reading import Reading
 from rulesift_agent.core.history import History, Label
@@ -45,31 +47,41 @@ def read_labels(path: Path, reading: Reading) -> list[Label]:
     rows = rows.filter(~pl.col("start").str.starts_with("#"))
     both = pl.concat([rows["start"], rows["end"]])
     seconds = Times(str(path), reading, lambda: [both]).seconds(both)
-    spelling = _one_spelling(rows["label"])
     labels = []
     for row, start, end in zip(rows.to_dicts(), seconds[: len(rows)], seconds[len(rows) :], strict=True):
-        if fault := _fault(row, start, end):
-            raise UserError(f"{path}, line {row[LINE]}: {fault}")
-        labels.append(Label(start, end, row["device"], row["interface"], spelling[row["label"].casefold()]))
-    return labels
+        try:
+            labels.append(_label(row, start, end))
+        except ValueError as error:
+            raise UserError(f"{path}, line {row[LINE]}: {error}") from None
+    return _spelled_alike(labels)
 
 
-def _fault(row: dict[str, str], start: float | None, end: float | None) -> str | None:
-    for name in ("start", "end", "device", "label"):
-        if not row[name]:
-            return f"the {name} is empty"
+def label_name(text: str) -> str:
+    """A label as typed, with its spaces evened out. Raises ValueError if it cannot name an incident."""
+    name = " ".join(unicodedata.normalize("NFC", text).split())
+    if not name:
+        raise ValueError("the label is empty")
+    if name.casefold() == NOVEL:
+        raise ValueError(f"{NOVEL} is the label of incidents that no one has named; name the fault")
+    return NORMAL if name.casefold() == NORMAL else name
+
+
+def _label(row: dict[str, str], start: float | None, end: float | None) -> Label:
     if start is None or end is None:
         name = "start" if start is None else "end"
-        return f"{name}: {row[name][:60]!r} {NOT_A_TIME}"
+        raise ValueError(f"{name}: {row[name][:60]!r} {NOT_A_TIME}")
     if end <= start:
-        return f"the end, {iso(end)}, is not after the start, {iso(start)}"
-    return None
+        raise ValueError(f"the end, {iso(end)}, is not after the start, {iso(start)}")
+    if not row["device"]:
+        raise ValueError("the device is empty")
+    return Label(start, end, row["device"], row["interface"], label_name(row["label"]))
 
 
-def _one_spelling(labels: Iterable[str]) -> dict[str, str]:
+def _spelled_alike(labels: list[Label]) -> list[Label]:
     """A spreadsheet capitalises as one types. Labels that differ only so are one, spelled as most are."""
-    rarest_first = reversed(Counter(labels).most_common())
-    return {label.casefold(): label for label, _ in rarest_first} | {NORMAL: NORMAL, NOVEL: NOVEL}
+    rarest_first = reversed(Counter(label.label for label in labels).most_common())
+    spelling = {name.casefold(): name for name, _ in rarest_first}
+    return [replace(label, label=spelling[label.label.casefold()]) for label in labels]
 
 
 def unmatched(labels: Iterable[Label], history: History) -> list[str]:

@@ -23,7 +23,7 @@ _JITTER = 0.05
 
 class CounterSpool:
     def __init__(self) -> None:
-        self.spool = Spool()
+        self.spool = Spool("uncompressed")  # counters shrink too little to repay the time
         self._numbers: dict[Series, int] = {}
         self._kinds: dict[str, tuple[Kind, str]] = {}
         self._fractional: set[str] = set()  # floats anywhere are floats throughout, so any two subtract
@@ -36,10 +36,14 @@ class CounterSpool:
                     f"{name} is a {first_kind} in {first_origin} and a {kind} in {origin}; leave one out"
                 )
         self._fractional.update(name for name, dtype in frame.schema.items() if dtype.is_float())
-        names = frame.select(_KEYS).unique(maintain_order=True)
-        numbers = [self._numbers.setdefault(Series(*name), len(self._numbers)) for name in names.iter_rows()]
-        names = names.with_columns(series=pl.Series(numbers, dtype=pl.Int32))
-        self.spool.add(frame.join(names, on=_KEYS, maintain_order="left").drop(_KEYS))
+        keys = frame["device"] + "\0" + frame["interface"]
+        firsts = keys.arg_unique()
+        names = frame.select(_KEYS)[firsts].iter_rows()
+        numbers = pl.Series(
+            [self._numbers.setdefault(Series(*name), len(self._numbers)) for name in names], dtype=pl.Int32
+        )
+        series = numbers.gather(keys.cast(pl.Enum(keys[firsts])).to_physical())
+        self.spool.add(frame.drop(_KEYS).with_columns(series=series))
 
     def add_readings(self, readings: Readings, origin: str) -> None:
         names = pl.DataFrame(readings.series, dict.fromkeys(_KEYS, pl.String), orient="row")

@@ -10,7 +10,7 @@ import math
 import os
 import tempfile
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import polars as pl
 
@@ -29,9 +29,10 @@ class _Block(NamedTuple):
 class Spool:
     """Frames need a `time`, and may differ in their other columns."""
 
-    def __init__(self, run_bytes: int = _RUN) -> None:
+    def __init__(self, compression: Literal["lz4", "uncompressed"], run_bytes: int = _RUN) -> None:
         self.rows = 0
         self.start, self.end = math.inf, -math.inf
+        self._compression = compression
         self._run_bytes = run_bytes
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._runs: list[list[_Block]] = []
@@ -86,7 +87,7 @@ class Spool:
 
     def _write(self, block: pl.DataFrame) -> _Block:
         data = io.BytesIO()
-        block.write_ipc(data, compression="lz4")
+        block.write_ipc(data, compression=self._compression)
         offset = self._file.tell()
         self._file.write(data.getbuffer())
         return _Block(block["time"][0], offset, data.tell())

@@ -45,7 +45,7 @@ class Trace:
         self._before = math.inf
 
     def __enter__(self) -> Self:
-        self._alarms, self._counters = Spool(), CounterSpool()
+        self._alarms, self._counters = Spool("lz4"), CounterSpool()
         try:
             self._load()
         except BaseException:
