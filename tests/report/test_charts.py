@@ -49,7 +49,7 @@ def test_a_threshold_far_below_the_peaks_stays_clear_of_the_floor():
 def test_an_axis_of_any_length_has_a_few_ticks_that_differ(start, length):
     texts = [tick.text for tick in TimeAxis(start, start + length).ticks()]
     assert len(set(texts)) == len(texts) <= MAX_TICKS + 1
-    assert texts or length < 1
+    assert texts or length < 2
 
 
 def test_lanes_beyond_the_limit_share_one_and_lose_no_incident():

@@ -100,6 +100,11 @@ def test_the_page_has_only_what_there_is_data_for(report, run, sections, says):
     assert "False incidents" not in page.text
 
 
+def test_alarms_dated_at_either_end_of_the_calendar_are_still_reported(report):
+    times = (0, T, 253_402_300_799)
+    assert "Of 3 alarms" in report(run_of(alarms=[(Alarm(t, "x"), Verdict("off")) for t in times])).text
+
+
 def test_a_candidate_is_compared_with_the_running_rules(report):
     running = run_of(rules=(), labels=FAULTS, alarms=ALARMS)
     page = report(run_of(incidents=INCIDENTS, labels=FAULTS, alarms=ALARMS), running=running)

@@ -1,6 +1,8 @@
 """Counts of alarms by verdict, in memory that does not grow with their number."""
 
 from collections import Counter
+from itertools import compress
+from operator import attrgetter
 
 from rulesift_agent.core.results import Judged, Reason
 
@@ -16,13 +18,12 @@ class Tally:
         self.kept_signatures: Counter[tuple[str, int | None]] = Counter()  # by (signature, severity)
 
     def add(self, judged: Judged) -> None:
-        pairs = list(zip(judged.alarms.items, judged.verdicts, strict=True))
-        self.by_rule.update((verdict.rule, verdict.reason) for verdict in judged.verdicts)
-        self.by_time.update((int(alarm.time // self.bin_width), verdict.kept) for alarm, verdict in pairs)
+        alarms, width = judged.alarms.items, self.bin_width
+        kept = [verdict.kept for verdict in judged.verdicts]
+        self.by_rule.update(map(attrgetter("rule", "reason"), judged.verdicts))
+        self.by_time.update(zip([int(alarm.time // width) for alarm in alarms], kept, strict=True))
         self.kept_signatures.update(
-            (alarm.signature or f"sid {alarm.sid}", alarm.severity)
-            for alarm, verdict in pairs
-            if verdict.kept
+            (alarm.signature or f"sid {alarm.sid}", alarm.severity) for alarm in compress(alarms, kept)
         )
         while len(self.by_time) > MAX_BINS:
             self._widen_bins()

@@ -1,9 +1,9 @@
 """The time axis that every chart shares. Places are percentages, so a chart fits any width of page."""
 
 import math
-from datetime import UTC, datetime
 from typing import NamedTuple
 
+from rulesift_agent.sinks.report.wording import clock, utc
 from rulesift_rules.times import DAY, HOUR, MINUTE
 
 MAX_TICKS = 7
@@ -50,14 +50,11 @@ class TimeAxis(NamedTuple):
     def ticks(self) -> list[Tick]:
         least = (self.end - self.start) / MAX_TICKS
         step = next((step for step in _STEPS if step >= least), math.ceil(least / DAY) * DAY)
-        times = range(math.ceil(self.start / step) * step, math.floor(self.end) + 1, step)
+        times = range(math.ceil(self.start / step) * step, math.ceil(self.end), step)
         return [Tick(self.place(time), _tick_text(time, step)) for time in times]
 
 
 def _tick_text(time: float, step: int) -> str:
-    moment = datetime.fromtimestamp(time, UTC)
     if step > 31 * DAY:
-        return f"{moment:%b %Y}"
-    if time % DAY == 0:
-        return f"{moment.day} {moment:%b}"
-    return f"{moment:%H:%M:%S}" if step < MINUTE else f"{moment:%H:%M}"
+        return f"{utc(time):%b %Y}"
+    return f"{utc(time):%d %b}".lstrip("0") if time % DAY == 0 else clock(time, seconds=step < MINUTE)

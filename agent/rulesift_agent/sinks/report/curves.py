@@ -27,16 +27,17 @@ class Curve(NamedTuple):
 def curve(condition: Condition, times: Values, values: Values, axis: TimeAxis, window: float) -> Curve:
     shown = (times >= axis.start - window) & (times < axis.end) & np.isfinite(values)
     times, values = times[shown] + window / 2, values[shown].astype(float)
-    low, high = np.min(values, initial=min(0, condition.value)), np.max(values, initial=condition.value)
+    low = float(values.min(initial=min(0, condition.value)))
+    high = float(values.max(initial=condition.value))
     # A threshold far below the peaks would lie on the floor of a linear scale.
-    logarithmic = bool(0 < 12 * abs(condition.value) < high - low)
+    logarithmic = 0 < 12 * abs(condition.value) < high - low
     heights = np.append(values, [condition.value, low, high])
     if logarithmic:
         heights = np.arcsinh(heights / max(abs(condition.value), 1e-12 * (high - low)))
     heights = (94 - 88 * (heights - heights[-2]) / (heights[-1] - heights[-2] or 1)).round(1)
     gap = max(1.5 * window, (axis.end - axis.start) / COLUMNS)
     strokes = _strokes(times, heights[:-3], axis, gap)
-    return Curve(condition, strokes, float(heights[-3]), float(low), float(high), logarithmic)
+    return Curve(condition, strokes, float(heights[-3]), low, high, logarithmic)
 
 
 def _strokes(times: Values, heights: Values, axis: TimeAxis, gap: float) -> list[list[tuple[float, float]]]:

@@ -10,7 +10,7 @@ from rulesift_rules.anomaly import NOVEL
 MAX_LANES = 14
 
 Mark = Literal["caught", "missed", "incident", "false"]
-"""In drawing order: labels lie under incidents, and what went wrong lies over what went right."""
+"""A labelled fault that was caught or missed; an incident, or a false one."""
 
 _Spans = dict[Mark, list[tuple[float, float]]]
 

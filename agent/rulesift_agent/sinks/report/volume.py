@@ -9,7 +9,7 @@ import numpy as np
 from rulesift_agent.core.tally import Tally, wider
 from rulesift_agent.sinks.report.axis import TimeAxis
 
-MAX_BARS = 150
+MIN_BARS, MAX_BARS = 30, 150
 
 
 class Bar(NamedTuple):
@@ -39,7 +39,7 @@ def volume(tally: Tally) -> Volume | None:
             counts[time // width * width, kept] += count
     bars = [Bar(start, counts[start, True], counts[start, False]) for start in sorted({t for t, _ in counts})]
     top = _round_up(max(bar.kept + bar.suppressed for bar in bars))
-    axis = TimeAxis(bars[0].start, bars[-1].start + width)
+    axis = TimeAxis(bars[0].start, max(bars[-1].start + width, bars[0].start + MIN_BARS * width))
     return Volume(axis, bars, width, top, tally.total - counts.total())
 
 

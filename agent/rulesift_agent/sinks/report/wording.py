@@ -2,7 +2,6 @@
 
 import math
 import shlex
-from collections.abc import Callable
 from datetime import UTC, datetime
 
 from markupsafe import Markup, escape
@@ -15,6 +14,7 @@ from rulesift_rules.times import show_duration
 MAX_TEXT = 500  # characters
 UNKNOWN = "\N{EN DASH}"
 
+_LAST_SECOND = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC).timestamp()
 _WHY_KEPT: dict[Reason, str] = {
     "unmatched": "No suppression covers them",
     "unapproved": "Their suppression is not approved",
@@ -67,9 +67,17 @@ def duration(seconds: float | None) -> str:
     return UNKNOWN if seconds is None else show_duration(seconds)
 
 
-def moment(time: float, clock: str = "%H:%M:%S") -> str:
-    at = datetime.fromtimestamp(time, UTC)
-    return f"{at.day} {at:%b %Y}, {at:{clock}}"
+def utc(time: float) -> datetime:
+    """A chart's last bar may reach past the end of the calendar, if an alarm is dated near it."""
+    return datetime.fromtimestamp(min(time, _LAST_SECOND), UTC)
+
+
+def day(time: float) -> str:
+    return f"{utc(time):%d %b %Y}".lstrip("0")
+
+
+def clock(time: float, seconds: bool = False) -> str:
+    return f"{utc(time):%H:%M:%S}" if seconds else f"{utc(time):%H:%M}"
 
 
 def approval(rule_id: str) -> Markup:
@@ -78,7 +86,8 @@ def approval(rule_id: str) -> Markup:
     return escape(printable(f"rulesift rules approve {shlex.join(words)}"))
 
 
-FILTERS: dict[str, Callable[..., str]] = {
-    "why_kept": _WHY_KEPT.__getitem__,
-    **{f.__name__: f for f in (number, exact, short, percent, counted, duration, moment, approval, describe)},
-}
+def why_kept(reason: Reason) -> str:
+    return _WHY_KEPT[reason]
+
+
+FILTERS = (number, exact, short, percent, counted, duration, day, clock, approval, why_kept, describe)
