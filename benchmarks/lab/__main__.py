@@ -10,10 +10,11 @@ closed ports) and two harmless events (an idle spell, a surge). rulesift's own p
 and the labels are the log of what was injected when.
 
 Host and client are two network namespaces with no route out, made for the run and removed after it.
-Other work on the machine stays out of the trace: as in a container, the host has one core, its snmpd sees
-only the CPU time of the host's own processes, and every process of the lab runs at a raised priority.
+As in a container, the host has one core, and its snmpd sees only the CPU time of the host's own processes.
+Every process of the lab runs at a raised priority. So other work on the machine never shows as load, though
+on a busy machine it keeps the hog somewhat below 100%.
 
-It needs root, cgroup v2, and Debian's iproute2, postgresql, snmp and snmpd. A run takes about 35 minutes.
+It needs root, cgroup v2, and Debian's iproute2, postgresql, snmp and snmpd. A run takes about 36 minutes.
 """
 
 import argparse

@@ -1,7 +1,7 @@
 """Each fault rule at work: the features that it tests, against its thresholds, around one example."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from rulesift_agent.core.backtest import Backtest
@@ -32,7 +32,8 @@ class Plot(NamedTuple):
 
 def rule_plots(rules: Sequence[AnomalyRule], result: Backtest, history: History) -> dict[str, Plot]:
     """By rule id, for the first rules that fired or should have. History is read once for each series."""
-    examples = [(rule, example) for rule in rules if (example := _example(rule, result, history))]
+    fired, labelled = _fired_examples(result), _labelled_examples(result, history.series())
+    examples = [(rule, found) for rule in rules if (found := fired.get(rule.id, labelled.get(rule.label)))]
     by_series: dict[Series, list[tuple[AnomalyRule, TimeAxis]]] = defaultdict(list)
     for rule, (series, axis) in examples[:MAX_PLOTS]:
         by_series[series].append((rule, axis))
@@ -47,19 +48,22 @@ def rule_plots(rules: Sequence[AnomalyRule], result: Backtest, history: History)
     return plots
 
 
-def _example(rule: AnomalyRule, result: Backtest, history: History) -> Example | None:
-    """Its longest incident, a true one if there is any. Failing that, a fault that it is meant to name."""
+def _fired_examples(result: Backtest) -> dict[str, Example]:
+    """By rule id: its longest incident, a true one if there is any."""
     false = {incident.id for incident in result.false_incidents}
-    if fired := [incident for incident in result.incidents if incident.rule == rule.id]:
-        best = max(fired, key=lambda incident: (incident.id not in false, incident.end - incident.start))
-        return Example(_series(best), _around(best.start, best.end, result))
-    for label in (fault.label for fault in result.faults if fault.label.label == rule.label):
-        there = (series for series in history.series() if series.device == label.device)
-        if found := max(
-            (series for series in there if label.interface in ("", series.interface)), default=None
-        ):
-            return Example(found, _around(label.start, label.end, result))
-    return None
+    ranked = sorted(result.incidents, key=lambda i: (i.id not in false, i.end - i.start))
+    best = {incident.rule: incident for incident in ranked}
+    return {rule: Example(_series(i), _around(i.start, i.end, result)) for rule, i in best.items()}
+
+
+def _labelled_examples(result: Backtest, known: Collection[Series]) -> dict[str, Example]:
+    """By label: its last fault. A whole device is shown by a port, which has the device's features too."""
+    ports = {Series(series.device): series for series in sorted(known)}
+    return {
+        label.label: Example(series, _around(label.start, label.end, result))
+        for label in (fault.label for fault in result.faults)
+        if (series := ports.get(place := Series(label.device, label.interface), place)) in known
+    }
 
 
 def _series(incident: Incident) -> Series:
