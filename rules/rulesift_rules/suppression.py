@@ -57,8 +57,9 @@ class Match(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def like(cls, alarm: Alarm) -> Self:
         """The region of an alarm and its repeats: its signature between the same hosts, on any port."""
         signature = cls.of_signature(alarm.engine, alarm.gid, alarm.sid, alarm.signature)
-        hosts = {field: leaf_name(text) for field in ("src_ip", "dest_ip") if (text := getattr(alarm, field))}
-        return structs.replace(signature, **(hosts or {"sensor": alarm.sensor or None}))
+        source, dest = (leaf_name(host) if host else None for host in (alarm.src_ip, alarm.dest_ip))
+        sensor = None if source or dest else alarm.sensor or None
+        return structs.replace(signature, src_ip=source, dest_ip=dest, sensor=sensor)
 
     @property
     def nodes(self) -> dict[str, Name]:

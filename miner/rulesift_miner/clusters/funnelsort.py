@@ -84,7 +84,7 @@ def _funnel(height: int, offset: int) -> tuple[Streams, int]:
 
 @njit(cache=True)
 def _fill_root(arena: Keys, streams: Streams) -> None:
-    """Lazy: a merger runs only when its buffer is empty, and then until that is full or its inputs are dry."""
+    """Lazy: a merger runs only when its buffer is empty, and then until that is full or no key is left."""
     node = 1
     while node:
         out, left, right = streams[node], streams[2 * node], streams[2 * node + 1]

@@ -28,7 +28,8 @@ _WHY = "the paper's method has no guards, so it only proposes"
 
 
 def suppressions(log: Log, rng: np.random.Generator) -> list[Suppression]:
-    found, free = [], log.rows
+    found: list[Suppression] = []
+    free = log.rows
     while len(found) < MAX_CLUSTERS and log.count[free].sum() >= MIN_ALARMS:
         nodes = _Search(Space(log, free, log.count[free], ephemeral_ports=True), rng).best()
         cluster = Cluster(log, nodes, log.covered(nodes, free))

@@ -125,4 +125,4 @@ def _draw(weights: NDArray[np.int64], count: int) -> Rows:
     """Rows in proportion to their weight, spread over the log. The golden ratio keeps step with no cycle."""
     cumulative = weights.cumsum()
     spots = np.arange(1, count + 1) * ((5**0.5 - 1) / 2) % 1
-    return cumulative.searchsorted(spots * cumulative[-1], side="right")
+    return np.searchsorted(cumulative, spots * int(cumulative[-1]), side="right")
