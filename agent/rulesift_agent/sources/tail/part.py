@@ -19,7 +19,7 @@ class Part:
         self._reader = AlarmReader(reading, live=True)
         self._reader.read(place.header, now)
         self._position = member.text.seek(place.offset)
-        self._rest = b""  # a half-written line
+        self._rest = b""  # a half-written line, cut just past the length at which the reader refuses it
         self._end_of_lines = self._position
         self._held: list[int] = []  # the sizes of the lines of a record that the reader has not finished
 
@@ -72,8 +72,7 @@ class Part:
         return alarms
 
     def _parse(self, lines: list[bytes], now: float) -> list[Alarm]:
-        too_long = max(map(len, lines), default=0) > MAX_LINE
-        alarms = self._reader.read([line[: MAX_LINE + 1] for line in lines] if too_long else lines, now)
+        alarms = self._reader.read(lines, now)
         pending = self._reader.pending
         self._held = (self._held + [len(line) + 1 for line in lines[-pending:]])[-pending:] if pending else []
         self.place.offset = self._end_of_lines - sum(self._held)
