@@ -16,7 +16,7 @@ from rulesift_rules.errors import UserError
 _TRY, _SERVE, _OPERATE = "On recorded data", "The service", "The operator's loop"
 
 # Only the command that is asked for is imported: the daemon has no use for what a replay loads.
-_COMMANDS = {
+COMMANDS = {
     "demo": ("demo:demo", _TRY),
     "mine": ("mine:mine", _TRY),
     "replay": ("replay:replay", _TRY),
@@ -40,7 +40,7 @@ def main() -> None:
     os.umask(0o077)  # what rulesift writes tells much about a network
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # unwinds, and so cleans up
     try:
-        build([name for name in sys.argv[1:2] if name in _COMMANDS] or _COMMANDS)()
+        build([name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS)()
     except UserError as error:
         warn(str(error))
         sys.exit(1)
@@ -54,7 +54,7 @@ def build(names: Iterable[str]) -> Typer:
     app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_root)
     for name in names:
-        target, panel = _COMMANDS[name]
+        target, panel = COMMANDS[name]
         command = pkgutil.resolve_name(f"{__package__}.{target}")
         if isinstance(command, Typer):
             app.add_typer(command, name=name, rich_help_panel=panel)
