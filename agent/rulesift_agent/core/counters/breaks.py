@@ -18,7 +18,7 @@ def latest_breaks(rows: Rows, memory: Memory) -> Floats:
         (previous,) = trail.before(~np.isnan(values), **{name: values})
         broken |= np.abs(values - previous) > 0
     remembered = memory.of("break", dtype=np.float64)
-    latest = np.fmax(remembered, np.fmax.accumulate(rows.latest(broken)))
+    latest: Floats = np.fmax(remembered, np.fmax.accumulate(rows.latest(broken)))
     remembered[:] = latest[-1]
     return latest
 

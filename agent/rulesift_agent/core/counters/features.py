@@ -28,11 +28,11 @@ def feature_values(
     history: History, series: Series, names: Iterable[str], start: float, end: float
 ) -> tuple[Floats, dict[str, Plane]]:
     """The start of each window in [start, end) in which the series was read, and the features there."""
-    times = [np.empty(0)]
+    times: list[Floats] = [np.empty(0)]
     values = {name: [np.empty(0, np.float32)] for name in names}
     for pair in sheets(history, [series.device]):
         sheet = pair[bool(series.interface)]
-        time = (sheet.span.first + np.arange(sheet.span.length)) * history.window
+        time: Floats = np.arange(sheet.span.first, sheet.span.end, dtype=np.float64) * history.window
         if time[0] >= end:
             break
         if series in sheet.series:

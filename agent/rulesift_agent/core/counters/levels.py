@@ -32,7 +32,7 @@ def levels(
     blank = np.full(polled.shape, np.nan, np.float32)
     for memory in bank.memories(polled.size):
         now = np.concatenate([planes.get(name, blank) for name in memory.lanes], axis=1)
-        least = np.repeat(np.float32([mib.least_change(name) / window for name in memory.lanes]), bank.width)
+        least = np.repeat([mib.least_change(name) / window for name in memory.lanes], bank.width).astype("f4")
         found = _levels(memory, span, now, np.tile(polled, len(memory.lanes)), least)
         shape = span.length, len(memory.lanes), bank.width
         yield memory.lanes, Levels._make(level.reshape(shape) for level in found)
@@ -44,7 +44,7 @@ def _levels(memory: Memory, span: Span, now: Plane, polled: Mask, least: Plane) 
     before, mean = recent[:-1], np.where(polled, recent[1:], np.nan)
     usual = _USUAL.push(memory, span, now)
     low, high = -_LOW.push(memory, span, -mean), _HIGH.push(memory, span, mean)
-    middle, leap = low / 2 + high / 2, np.abs(now - before)
+    middle, leap = (low + high) * np.float32(0.5), np.abs(now - before)
     deviation = (mean - middle) / np.maximum(high - middle, np.maximum(_NOISE * np.abs(mean), least))
     jump = leap / np.maximum(_LEAP.push(memory, span, leap), np.maximum(_NOISE * np.abs(now), least))
     jump[np.abs(now - usual) < np.abs(before - usual)] = 0  # a recovery is not news

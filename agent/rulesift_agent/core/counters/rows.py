@@ -30,7 +30,8 @@ class Rows:
 
     def total(self, values: Floats) -> Floats:
         """The sum for each window and series."""
-        return np.bincount(self.cells, values, self.shape[0] * self.shape[1]).reshape(self.shape)
+        totals = np.bincount(self.cells, values, self.shape[0] * self.shape[1])
+        return totals.astype(float, copy=False).reshape(self.shape)
 
     def latest(self, where: Mask | slice = slice(None)) -> Floats:
         """The time of the last such row in each window and series."""

@@ -82,7 +82,7 @@ class Typical(NamedTuple):
         recent = sliding_window_view(past[block[0] :], self.blocks, axis=0)
         summaries = quantile(recent, self.share, self.least)
         finished[:], summary[:] = past[-self.blocks :], summaries[-1]
-        return summaries[block - block[0]]
+        return np.asarray(summaries[block - block[0]])
 
 
 class Peak(NamedTuple):
@@ -120,14 +120,14 @@ class Peak(NamedTuple):
         if not step[0]:
             summaries[0] = summary
         summary[:] = summaries[-1]
-        return summaries[step - step[0]]
+        return np.asarray(summaries[step - step[0]])
 
 
 def _blocks(span: Span, windows: int, most_skipped: int) -> NDArray[np.int64]:
     """Each window's block, where 0 is the one that the previous span ended in."""
     block = np.arange(span.first, span.end) // windows
     skipped = block[0] - (span.first - span.skipped - 1) // windows
-    return block - block[0] + min(skipped, most_skipped)
+    return block - int(block[0]) + min(int(skipped), most_skipped)
 
 
 def _fold(
@@ -137,7 +137,7 @@ def _fold(
     block: NDArray[np.int64],
     values: NDArray[Any],
 ) -> NDArray[Any]:
-    """Each block's values folded in window order. Block 0 resumes from `unfinished`, which the last replaces."""
+    """Each block's values folded in window order. Block 0 resumes `unfinished`, and the last replaces it."""
     width = values.shape[1]
     folded = np.full((block[-1] + 1, width), empty, unfinished.dtype)
     folded[0] = np.where(np.isnan(unfinished), empty, unfinished)

@@ -13,6 +13,8 @@ from rulesift_agent.core.history import Label
 from rulesift_agent.core.readings import Series
 from rulesift_rules.job import Windows
 
+LEFT_OUT = -1
+
 _BYTES_PER_ROW_READ = 20  # of memory: 1 GB allows reading 50 million rows, which takes minutes
 _ROW_OVERHEAD = 32  # bytes, beside the features
 _THINNING = 0.75
@@ -67,11 +69,11 @@ class Sample:
         self._parts: list[_Part] = []
 
     def add(self, sheet: Sheet, label: NDArray[np.int16], precious: NDArray[np.bool_]) -> None:
-        """Each window's label, or -1 to leave it out. Precious windows are the last to be dropped."""
+        """Each window's label, or LEFT_OUT. Precious windows are the last to be dropped."""
         window = sheet.span.first + np.arange(sheet.span.length)
         draw = _draw(np.array([_hash(repr(series)) for series in sheet.series], np.uint64), window)
         draw[precious] *= 1e-4
-        wanted = (label >= 0) & (draw < self._shares[label])
+        wanted = (label != LEFT_OUT) & (draw < self._shares[label])
         rows, slots = np.nonzero(wanted)
         if not len(rows):
             return

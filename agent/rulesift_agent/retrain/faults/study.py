@@ -1,37 +1,61 @@
-"""From history and labels to training rows."""
+"""One retraining of the fault rules: training rows out, mined rules in."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from rulesift_agent.core.counters.features import sheets
+from rulesift_agent.core.counters.incidents import matching
+from rulesift_agent.core.counters.sheet import Sheet
 from rulesift_agent.core.history import History, Label
-from rulesift_agent.retrain.faults.labels import Marks, within
-from rulesift_agent.retrain.faults.sample import Sample, choose_devices
+from rulesift_agent.retrain.faults.labels import Marks
+from rulesift_agent.retrain.faults.promotion import promote
+from rulesift_agent.retrain.faults.sample import LEFT_OUT, Sample
+from rulesift_agent.retrain.faults.split import Split
 from rulesift_rules.anomaly import NORMAL, AnomalyRule
 from rulesift_rules.ruleset import RuleSet
 from rulesift_rules.starter import STARTER_RULES
+
+_ONSET_WINDOWS = 10  # of each fault, which sampling keeps longest
 
 
 class FaultStudy:
     def __init__(
         self, history: History, labels: Sequence[Label], running: RuleSet | None, memory: int
     ) -> None:
-        self._running = running
-        spans = history.series()
-        labels = within(labels, spans)
-        names = [NORMAL, *sorted({label.label for label in labels} - {NORMAL})]
-        sample, marks = Sample(names, memory), Marks(labels, history.window)
-        if len(names) > 1:
-            for pair in sheets(history, choose_devices(spans, labels, history.window, memory)):
-                for sheet in pair:
-                    label = np.zeros(sheet.time.shape, np.int16)
-                    for one, rows, slots in marks.on(sheet):
-                        label[rows, slots] = names.index(one.label)
-                    label[np.isnan(sheet.time)] = -1
-                    sample.add(sheet, label, np.zeros(label.shape, bool))
-        self.windows = sample.windows(history.window)
+        """With no running rules there is nothing to defend, and nothing is held out."""
+        self._rules = STARTER_RULES if running is None else running.anomaly_rules
+        self._split = split = Split(history, labels, memory, holds_out=running is not None)
+        self._names = [NORMAL, *sorted(split.faults)]
+        self._marks = Marks(split.labels, split.window)
+        sample = Sample(self._names, memory)
+        for sheets in split.sheets():
+            for sheet in sheets:
+                self._add(sheet, sample)
+        self.windows = sample.windows(split.window)
 
     def adopt(self, mined: Sequence[AnomalyRule]) -> tuple[tuple[AnomalyRule, ...], list[str]]:
-        kept = self._running.anomaly_rules if self._running else STARTER_RULES
-        return (*mined, *(r for r in kept if r.origin != "mined")), []
+        """All the next rules, and notes for the user."""
+        return promote(mined, self._rules, self._split)
+
+    def _add(self, sheet: Sheet, sample: Sample) -> None:
+        """Unlabelled time is taken as healthy, unless a running rule names a fault in it.
+
+        Then nobody has said whether the rule was right, and it is left out: to call it a fault would teach
+        the rule its own mistakes, and to call it healthy would unlearn every fault that went unlabelled.
+        """
+        split, named = self._split, np.zeros(sheet.time.shape, bool)
+        for rule in self._rules if split.holds_out else ():
+            if rule.state == "active" and rule.label in split.faults:
+                named |= matching(rule, sheet)
+        later = sheet.time >= split.later
+        label = np.where(named | later, LEFT_OUT, 0).astype(np.int16)
+        precious = np.zeros_like(named)
+        for span, cells in self._marks.on(sheet):
+            if span.label == NORMAL:  # an incident marked as false is learned from at once, however recent
+                precious[cells] = named[cells]
+                label[cells] = np.where(later[cells] & ~named[cells], LEFT_OUT, 0)
+            else:
+                precious[cells] = sheet.time[cells] < span.start + _ONSET_WINDOWS * split.window
+                label[cells] = LEFT_OUT if span in split.held else self._names.index(span.label)
+        label[np.isnan(sheet.time)] = LEFT_OUT
+        sample.add(sheet, label, precious)

@@ -1,0 +1,94 @@
+"""Which part of a history is learned from, and which is held out to judge by."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from rulesift_agent.core.backtest import Backtest, backtest
+from rulesift_agent.core.counters.features import sheets
+from rulesift_agent.core.counters.sheet import Sheet
+from rulesift_agent.core.history import History, Label
+from rulesift_agent.core.results import Incident
+from rulesift_agent.retrain.faults.labels import occurrences, with_readings
+from rulesift_agent.retrain.faults.sample import choose_devices
+from rulesift_rules.anomaly import NORMAL, NOVEL
+from rulesift_rules.times import show_duration
+
+_HELD_OUT = 1 / 4  # of the time, and of each label's occurrences
+
+
+class Score(NamedTuple):
+    """How some rules of one label did on data that they had not seen."""
+
+    faults: int
+    caught: int
+    false: int  # incidents
+    true_time: float  # seconds of incidents inside faults
+    false_time: float  # and outside them
+    time: float  # seconds judged
+
+    def __str__(self) -> str:
+        caught = f"{self.caught} of {self.faults} caught, " if self.faults else ""
+        wasted = f", firing for {show_duration(self.false_time)} outside faults" if self.false_time else ""
+        return f"{caught}{self.false} false{wasted}"
+
+
+class Split:
+    def __init__(self, history: History, labels: Sequence[Label], memory: int, holds_out: bool) -> None:
+        self._history, self.window = history, history.window
+        self.holds_out = holds_out
+        spans = history.series()
+        known = [label for label in with_readings(labels, spans) if label.label != NOVEL]
+        self._devices = choose_devices(spans, known, self.window, memory)
+        self.unread = {label.device for label in known} - self._devices
+        self.labels = [label for label in known if label.device in self._devices]
+        self.faults: dict[str, list[Label]] = defaultdict(list)
+        for label in self.labels:
+            if label.label != NORMAL:
+                self.faults[label.label].append(label)
+
+        times = [time for series, span in spans.items() if series.device in self._devices for time in span]
+        self._start, self._end = min(times, default=0), max(times, default=0) + self.window
+        self.later = self._end - _HELD_OUT * (self._end - self._start) if holds_out else math.inf
+        """Healthy time is held out from here on."""
+        self.held: set[Label] = set()
+        """Each label's latest occurrences, whenever they were. Its first is always learned from."""
+        for groups in map(occurrences, self.faults.values() if holds_out else ()):
+            self.held.update(*groups[max(1, len(groups) - math.ceil(_HELD_OUT * len(groups))) :])
+
+    def sheets(self) -> Iterator[tuple[Sheet, Sheet]]:
+        return sheets(self._history, self._devices) if self.faults else iter(())
+
+    def backtest(self, label: str, incidents: Sequence[Incident]) -> Backtest:
+        """On all of the history."""
+        return self._against(self.faults.get(label, []), incidents)
+
+    def score(self, label: str, incidents: Sequence[Incident]) -> Score:
+        """On what was held out, and on whatever a person has marked as healthy."""
+        result = self.backtest(label, incidents)
+        held = [fault for fault in result.faults if fault.label in self.held]
+        healthy = [replace(span, label=label) for span in self.labels if span.label == NORMAL]
+        marked = {one.id for span in self._against(healthy, incidents).faults for one in span.incidents}
+        later = [replace(one, start=max(one.start, self.later)) for one in incidents if one.end > self.later]
+        return Score(
+            faults=len(held),
+            caught=sum(bool(fault.incidents) for fault in held),
+            false=sum(one.end > self.later or one.id in marked for one in result.false_incidents),
+            true_time=sum(_covered(fault.label, fault.incidents) for fault in held),
+            false_time=self.backtest(label, later).false_time,
+            time=self._end - self.later,
+        )
+
+    def _against(self, labels: Sequence[Label], incidents: Sequence[Incident]) -> Backtest:
+        return backtest(incidents, labels, self._start, self._end, self.window)
+
+
+def _covered(fault: Label, incidents: Sequence[Incident]) -> float:
+    """Seconds of the fault that incidents cover, on the series that shows it longest."""
+    seconds: dict[str, float] = defaultdict(float)
+    for one in incidents:
+        seconds[one.interface] += max(min(fault.end, one.end) - max(fault.start, one.start), 0)
+    return max(seconds.values(), default=0)
