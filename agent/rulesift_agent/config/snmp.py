@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -10,6 +11,7 @@ from msgspec import Meta, Struct
 
 from rulesift_agent.config.values import Duration, Port, Secret, split_address
 from rulesift_agent.core.counters.mib import canonical
+from rulesift_rules import features
 
 SNMP_PORT = 161
 
@@ -98,12 +100,17 @@ class Polling(Struct, frozen=True, kw_only=True):
             if not re.fullmatch(r"(?!__|device$)[a-zA-Z_][a-zA-Z0-9_]*", name):
                 raise ValueError(f"{name!r} cannot name a label; use letters, digits and _, and not `device`")
         for name in [*self.oids, *self.interface_oids]:
-            if not re.fullmatch(r"[a-z][a-z0-9_]*", name) or canonical(name) != name:
+            if not re.fullmatch(r"[a-z][a-z0-9_]*", name) or _is_taken(name):
                 raise ValueError(
                     f"{name!r} cannot name an OID; use a new name in lower case, such as fan_rpm"
                 )
         if both := self.oids.keys() & self.interface_oids.keys():
             raise ValueError(f"{min(both)} is in both oids and interface_oids; rename one")
+
+
+def _is_taken(name: str) -> bool:
+    """By a MIB variable, or by what conditions call a feature, such as `load_mean`."""
+    return canonical(name) != name or name in features.NOVELTY or bool(features.split(name)[1])
 
 
 class Target(Polling, frozen=True, kw_only=True):
@@ -115,7 +122,7 @@ class Target(Polling, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         host, port = split_address(self.host)
-        if not re.fullmatch(r"[\w:%-]{1,63}(?:\.[\w%-]{1,63})*\.?", host):
+        if not _is_host(host):
             raise ValueError(f"{self.host!r} is not a host name or an address")
         if port and self.port not in (None, port):
             raise ValueError(f"has two ports, {port} and {self.port}; give one")
@@ -124,6 +131,15 @@ class Target(Polling, frozen=True, kw_only=True):
     def endpoint(self) -> tuple[str, int]:
         host, port = split_address(self.host)
         return host, port or self.port or SNMP_PORT
+
+
+def _is_host(text: str) -> bool:
+    """The resolver would take 10.0.1 or 10.0.0.010 for some other device's address."""
+    try:
+        ip_address(text)
+    except ValueError:
+        return bool(re.fullmatch(r"(?:[\w-]{1,63}\.)*(?!\d+\.?$)[\w-]{1,63}\.?", text))
+    return True
 
 
 class TargetFile(Polling, frozen=True, kw_only=True):

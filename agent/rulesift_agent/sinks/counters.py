@@ -85,7 +85,9 @@ def _samples(metric: str, name: str, device: _Device) -> str:
 def _family(column: str, gauge: bool) -> _Family:
     variable = column.replace("HC", "")
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", variable).lower().removesuffix("_total")
-    name = f"rulesift_device_{_RESCALED[column][0] if column in _RESCALED else words}"
+    # The operator's own OIDs have names in lower case, and a prefix under which none can clash with a MIB's.
+    prefix = "rulesift_oid" if column.islower() else "rulesift_device"
+    name = f"{prefix}_{_RESCALED[column][0] if column in _RESCALED else words}"
     text = f"{variable}, as last polled."
     return _Family(name, "gauge", text) if gauge else _Family(f"{name}_total", "counter", text)
 

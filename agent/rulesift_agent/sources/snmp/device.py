@@ -9,7 +9,7 @@ from statistics import fmean
 from rulesift_agent.config.snmp import Credentials, Target
 from rulesift_agent.sources.snmp import mib
 from rulesift_agent.sources.snmp.codec import Oid, Value, encode_oid
-from rulesift_agent.sources.snmp.ports import Port, Table, Widths, list_ports
+from rulesift_agent.sources.snmp.ports import Port, Table, Widths, list_ports, rearranged, text
 from rulesift_agent.sources.snmp.resolver import Resolver
 from rulesift_agent.sources.snmp.sample import Sample
 from rulesift_agent.sources.snmp.session import Community, Envelope, PollError, Session
@@ -29,7 +29,7 @@ class Device:
         self.resolver = Resolver(*target.endpoint)
         self.limits = Limits(target.max_varbinds, may_bulk=credentials.version != "1")
         self.widths = Widths()
-        self.identity: dict[str, Value] = {}
+        self.identity: dict[str, str] = {}
         self.answered_from: str | None = None  # if not from the address that was asked
         # Short enough that one poll can wait out two requests, and so learn a limit of the agent.
         self._timeout = target.timeout or min(max(interval / 8, 0.5), 2.0)
@@ -84,7 +84,7 @@ class Device:
             await walker.walk(poll.columns, poll.times)
         finally:
             table = {column.name: column.rows for column in poll.columns}
-            if not fresh and _rearranged(self._last_table, table):
+            if not fresh and rearranged(self._last_table, table):
                 self._inventory = None  # no counter goes out under a name that may be another port's
             self._last_table = table
         if self._inventory is None:
@@ -96,7 +96,7 @@ class Device:
         identity, columns = _cells(mib.IDENTITY), _cells(mib.INVENTORY)
         await walker.get(identity)
         await walker.walk(columns)
-        self.identity = {scalar.name: scalar.rows.get(SCALAR) for scalar in identity}
+        self.identity = {scalar.name: text(scalar.rows.get(SCALAR)) for scalar in identity}
         self._inventory = list_ports({column.name: column.rows for column in columns}, self.target)
         self._inventory_time = time.monotonic()
 
@@ -133,18 +133,6 @@ class _Poll:
 
 def _of(ports: dict[Row, Port], cells: dict[Row, Value]) -> dict[Row, Value]:
     return cells if cells.keys() <= ports.keys() else {row: cells[row] for row in ports if row in cells}
-
-
-def _rearranged(before: Table, now: Table) -> bool:
-    """Whether names or speeds may have changed: a port came, went, flapped or was reset, or two swapped."""
-    if any(before.get(name) != now[name] for name in ("ifOperStatus", "ifCounterDiscontinuityTime")):
-        return True
-    octets = ("ifHCInOctets", "ifHCOutOctets") if any(now["ifHCInOctets"].values()) else ("ifInOctets",)
-    return any(
-        isinstance(value, int) and isinstance(last := before[name].get(row), int) and value < last
-        for name in octets
-        for row, value in now[name].items()
-    )
 
 
 def _cells(oids: Mapping[str, Oid]) -> list[Cells]:

@@ -6,7 +6,9 @@ import logging
 import time
 import zlib
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
 
 from prometheus_client import CollectorRegistry
 
@@ -14,6 +16,7 @@ from rulesift_agent.config.snmp import Snmp, Target
 from rulesift_agent.core.records import PollFailed
 from rulesift_agent.sources.intake import Intake
 from rulesift_agent.sources.snmp.device import Device
+from rulesift_agent.sources.snmp.diagnosis import habits
 from rulesift_agent.sources.snmp.metrics import PollMetrics
 from rulesift_agent.sources.snmp.session import PollError
 from rulesift_agent.sources.snmp.targets import TargetList
@@ -26,12 +29,17 @@ _STAGGER = 0.05  # seconds between the first polls of new targets
 _log = logging.getLogger(__name__)
 
 
+def phase(device: str) -> float:
+    """How far into each window a device is polled: clear of the edges, so jitter leaves one poll in each."""
+    return 0.05 + 0.8 * zlib.crc32(device.encode()) / 2**32
+
+
 @dataclass
 class _Polled:
     name: str
     device: Device
     task: asyncio.Task[None] = field(init=False)
-    up: bool = False
+    up: bool | None = None  # None until its first poll
     notes: set[str] = field(default_factory=set)  # what the log has already been told
 
 
@@ -43,8 +51,9 @@ class Poller:
         self._list = TargetList()
         self._targets: dict[str, Target] = {}
         self._polled: dict[str, _Polled] = {}
-        # Targets that did not answer last time have a lane of their own, and so never delay the others.
-        self._lanes = {up: asyncio.Semaphore(IN_FLIGHT) for up in (True, False)}
+        self._engine_ids = WeakValueDictionary[bytes, _Polled]()
+        # Live, dead and new targets each have a lane of their own, so that the dead delay no others.
+        self._lanes = {up: asyncio.Semaphore(IN_FLIGHT) for up in (True, False, None)}
         self._reconfigured = asyncio.Event()
 
     def configure(self, snmp: Snmp) -> None:
@@ -73,15 +82,14 @@ class Poller:
 
     async def _until_changed(self) -> None:
         while True:
-            try:
-                return await asyncio.wait_for(self._reconfigured.wait(), _REREAD)
-            except TimeoutError:
-                targets = (
-                    await asyncio.to_thread(self._list.changed, self._snmp) if self._snmp.file_sd else None
-                )
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_REREAD if self._snmp.file_sd else None):
+                    await self._reconfigured.wait()
+                    return
+            targets = await asyncio.to_thread(self._list.changed, self._snmp)
             if targets is not None and not self._reconfigured.is_set():
                 self._targets = targets
-                return None
+                return
 
     def _follow_targets(self, tasks: asyncio.TaskGroup) -> None:
         snmp = self._snmp
@@ -99,26 +107,25 @@ class Poller:
 
     async def _keep_polling(self, polled: _Polled, first: float) -> None:
         interval = polled.device.interval
-        # The moment keeps clear of a window's edges, so that jitter leaves one reading in each window.
-        phase = interval * (0.05 + 0.8 * zlib.crc32(polled.name.encode()) / 2**32)
-        await asyncio.sleep(first if first < interval / 10 else (phase - time.time()) % interval)
+        moment = phase(polled.name) * interval
+        await asyncio.sleep(first if first < interval / 10 else (moment - time.time()) % interval)
         while True:
             started = time.monotonic()
-            await self._poll(polled, started + 0.9 * interval)
+            await self._poll(polled, started)
             rest = max(0.0, started + interval / 2 - time.monotonic())
-            await asyncio.sleep(rest + (phase - time.time() - rest) % interval)
+            await asyncio.sleep(rest + (moment - time.time() - rest) % interval)
             if missed := max(0, int((time.monotonic() - started) / interval - 0.6)):
                 self._metrics.polls.labels("missed").inc(missed)
 
-    async def _poll(self, polled: _Polled, deadline: float) -> None:
-        traffic = Counter[str]()
+    async def _poll(self, polled: _Polled, due: float) -> None:
+        interval, traffic = polled.device.interval, Counter[str]()
         async with self._lanes[polled.up]:
             started = time.monotonic()
-            if started >= deadline:
+            if (late := started - due) > interval / 2:  # with less time, a sound target might seem down
                 self._metrics.polls.labels("missed").inc()
                 return
             try:
-                sample = await polled.device.poll(deadline - started, traffic)
+                sample = await polled.device.poll(0.9 * interval - late, traffic)
             except PollError as error:
                 self._intake.offer(PollFailed(time.time(), polled.name, str(error)))
                 self._note(polled, "failed", [str(error)])
@@ -129,13 +136,21 @@ class Poller:
         self._metrics.count(traffic)
 
     def _note(self, polled: _Polled, result: str, problems: list[str]) -> None:
-        was_down = polled.notes and not polled.up
+        was_down = polled.up is False
         polled.up = result != "failed"
         self._metrics.up.labels(polled.name).set(polled.up)
         self._metrics.polls.labels(result).inc()
         if was_down and polled.up:
             _log.info("%s answers again", printable(polled.name))
         notes = {f"poll {result}: {problem}" for problem in problems}
+        if polled.up:
+            notes.update(habits(polled.device))
+        if engine_id := polled.device.envelope.engine_id:
+            other = self._engine_ids.setdefault(engine_id, polled)
+            if other.device.resolver.addresses != polled.device.resolver.addresses:
+                notes.add(
+                    f"it has the same SNMPv3 engine ID as {printable(other.name)}; each should have its own"
+                )
         for note in sorted(notes - polled.notes):
             _log.warning("%s: %s", printable(polled.name), note)
         polled.notes = notes

@@ -5,7 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from rulesift_agent.config.snmp import Polling
 from rulesift_agent.sources.snmp.codec import Value, decode_index
@@ -14,13 +15,14 @@ from rulesift_agent.sources.snmp.walker import Row
 
 Table = Mapping[str, dict[Row, Value]]
 
+_STATES = ("ifOperStatus", "ifCounterDiscontinuityTime")
 _MAX_TEXT = 255  # the MIB's own limit
 _SATURATED = (2**32 - 2, 2**32 - 1, 2**31 - 1)
 _SLOWEST, _FASTEST = 1200, 10**14  # bit/s; outside these, the agent means another unit
 _PAROLE = 3  # polls in which a stuck 64-bit counter must move before it is believed again
 
 
-class Port(NamedTuple):
+class Port(Struct, frozen=True):
     index: int
     name: str
     alias: str
@@ -49,6 +51,20 @@ def list_ports(inventory: Table, polling: Polling) -> dict[Row, Port]:
             declared = link_speed(inventory["ifSpeed"].get(row), inventory["ifHighSpeed"].get(row))
             ports[row] = Port(index, name, text(inventory["ifAlias"].get(row)), next(overrides, declared))
     return ports
+
+
+def rearranged(before: Table, now: Table) -> bool:
+    """Whether names or speeds may have changed: a port came, flapped or was reset, or two swapped rows."""
+    if not all(now[name].items() <= before[name].items() for name in _STATES):
+        return True
+    earlier = _octets_in(before)
+    return any(row not in earlier or octets < earlier[row] for row, octets in _octets_in(now).items())
+
+
+def _octets_in(table: Table) -> dict[Row, int]:
+    wide = table["ifHCInOctets"]
+    either = wide | {row: octets for row, octets in table["ifInOctets"].items() if not wide.get(row)}
+    return {row: octets for row, octets in either.items() if isinstance(octets, int)}
 
 
 def _matches(names: Iterable[str], patterns: Iterable[str]) -> bool:

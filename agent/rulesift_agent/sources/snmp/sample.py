@@ -3,10 +3,12 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+from msgspec import structs
 
-from rulesift_agent.core.counters.mib import kind_of
+from rulesift_agent.core.counters.mib import kind_of, quantity
 from rulesift_agent.core.readings import Column, Kind, Readings, Series
 from rulesift_agent.sources.snmp.codec import COUNTER32, Value
 from rulesift_agent.sources.snmp.ports import Port
@@ -47,6 +49,25 @@ class Sample:
         series = [Series(device), *(Series(device, port.name) for port in self.ports.values())]
         times = np.array([self.times[row] for row in rows])
         return Readings(series, np.arange(len(rows), dtype=np.int32), times, columns)
+
+    def summary(self) -> dict[str, Any]:
+        """Plain values, with both widths of a counter under the 32-bit name."""
+        scalars = {name: cells[SCALAR] for name, cells in self.values.items() if SCALAR in cells}
+        return {
+            "interfaces": [self._port_summary(*entry) for entry in self.ports.items()],
+            "scalars": scalars,
+        }
+
+    def _port_summary(self, row: Row, port: Port) -> dict[str, Any]:
+        gauges = {name: cells[row] for name, cells in self.values.items() if row in cells}
+        counters = {name: gauges.pop(name) for name in list(gauges) if self.kinds[name] != "gauge"}
+        return {
+            **structs.asdict(port),
+            "status": gauges.get("ifOperStatus"),
+            "counters": {quantity(name): value for name, value in counters.items()},
+            "bits": {quantity(name): 32 if self.kinds[name] == "counter32" else 64 for name in counters},
+            "gauges": gauges,
+        }
 
 
 def _gauge(cell: Value | float) -> float | None:

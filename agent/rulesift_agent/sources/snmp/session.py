@@ -15,6 +15,8 @@ from typing import Any, NamedTuple, Self
 from rulesift_agent.sources.snmp import codec
 from rulesift_agent.sources.snmp.codec import MalformedError, Oid, Reply, Request
 
+NO_ANSWER = "no answer"
+
 _MAX_DATAGRAM = 65535
 _MAX_HANDSHAKES = 4  # version 3 needs two: one for the engine's ID, and one for its clock
 
@@ -47,7 +49,7 @@ class Envelope(ABC):
 
     def silence(self) -> str:
         """What it means that no reply has come."""
-        return "no answer"
+        return NO_ANSWER
 
     @property
     def engine_id(self) -> bytes:

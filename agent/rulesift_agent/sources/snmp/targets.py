@@ -2,6 +2,7 @@
 
 import logging
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct, structs
 
@@ -25,7 +26,7 @@ def read_target_file(path: Path, source: TargetFile, snmp: Snmp) -> list[Target]
     targets = []
     for number, group in enumerate(load_yaml(path, tuple[_Group, ...])):
         own = {name: value for name, value in group.labels.items() if name != "device" and name[:2] != "__"}
-        options = shared | {"name": group.labels.get("device"), "labels": source.labels | own}
+        options: dict[str, Any] = dict(shared, name=group.labels.get("device"), labels=source.labels | own)
         if credentials := group.labels.get("__param_auth"):
             options |= {"credentials": credentials, "community": None, "version": None}
         try:

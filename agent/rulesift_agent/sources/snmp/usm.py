@@ -7,7 +7,7 @@ the session and the walker with the other versions. Every call into pysnmp runs 
 import asyncio
 import copy
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, ClassVar
 from weakref import WeakValueDictionary
 
 from pysnmp.entity import config, engine
@@ -77,7 +77,7 @@ class Usm(Envelope):
             return (
                 f"the agent speaks version 3 but ignores this user's requests; {_suspects(self._credentials)}"
             )
-        return "no answer"
+        return super().silence()
 
     def _seal(self, request: Request) -> bytes:
         keys = self._keys = self._keys or _Keys.of(self._credentials)
@@ -88,7 +88,7 @@ class Usm(Envelope):
 class _Keys:
     """An engine that knows one user. pysnmp files keys by user name, so two passwords need two engines."""
 
-    _newest: WeakValueDictionary[Credentials, "_Keys"] = WeakValueDictionary()
+    _newest: ClassVar[WeakValueDictionary[Credentials, "_Keys"]] = WeakValueDictionary()
 
     def __init__(self, credentials: Credentials) -> None:
         self.credentials = credentials
@@ -134,9 +134,10 @@ class _Peer:
         self._model.release_state_information(self._sent - _OPEN_TRIES)
         user, context = self._credentials.user.encode(), self._credentials.context.encode()
         level = 1 + bool(self._credentials.auth) + bool(self._credentials.privacy)
+        pdu = request_pdu(request)
         *_, message = self._model.prepare_outgoing_message(
-            self._engine, *_PEER, _VERSION, _USM, user, level, None, context, 1, request_pdu(request), True, self._sent
-        )  # fmt: skip
+            self._engine, *_PEER, _VERSION, _USM, user, level, None, context, 1, pdu, True, self._sent
+        )
         return bytes(message)
 
     def open(self, datagram: bytes) -> Reply:

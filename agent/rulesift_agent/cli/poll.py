@@ -1,0 +1,156 @@
+"""`rulesift poll`: read one device as the daemon would, and say what is wrong with it."""
+
+import asyncio
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any, get_args
+
+from typer import Argument, Option, prompt
+
+from rulesift_agent.cli.options import AsJson
+from rulesift_agent.cli.terminal import progress, say, say_json, say_table
+from rulesift_agent.config.file import load_config
+from rulesift_agent.config.snmp import Auth, Credentials, Privacy, Snmp, Target, Version
+from rulesift_agent.config.values import Secret
+from rulesift_agent.sources.snmp import diagnosis
+from rulesift_agent.sources.snmp.device import Device
+from rulesift_agent.sources.snmp.session import PollError
+from rulesift_agent.sources.snmp.targets import TargetList
+from rulesift_rules.errors import UserError
+from rulesift_rules.times import parse_duration, show_duration
+
+_SECRET = "Also env:NAME or file:PATH, which keep it out of the process list."
+_STATUS = {1: "up", 2: "down", 3: "testing", 5: "dormant", 6: "notPresent", 7: "lowerLayerDown"}
+_COLUMNS = {
+    "in octets": "ifInOctets",
+    "out octets": "ifOutOctets",
+    "in errors": "ifInErrors",
+    "out errors": "ifOutErrors",
+    "in discards": "ifInDiscards",
+    "out discards": "ifOutDiscards",
+}
+
+
+def _v3(text: str) -> Any:
+    return Option(help=text, rich_help_panel="SNMPv3", show_default=False)
+
+
+def poll(
+    host: Annotated[str, Argument(metavar="HOST[:PORT]", help="With --config, also a target's name.")],
+    community: Annotated[str | None, Option(help=f"`public` unless given. {_SECRET}")] = None,
+    version: Annotated[str | None, Option(help="1, 2c or 3. Without it: 3 for a user, else 2c.")] = None,
+    user: Annotated[str, _v3("The user's name.")] = "",
+    auth: Annotated[str | None, _v3("md5, sha1, sha224, sha256, sha384 or sha512.")] = None,
+    auth_password: Annotated[str | None, _v3(f"Asked for unless given. {_SECRET}")] = None,
+    privacy: Annotated[str | None, _v3("des, aes128, aes192, aes256, aes192-cisco or aes256-cisco.")] = None,
+    privacy_password: Annotated[str | None, _v3(f"Asked for unless given. {_SECRET}")] = None,
+    context: Annotated[str, _v3("The context's name.")] = "",
+    config: Annotated[Path | None, Option(help="Take the target's settings from this config file.")] = None,
+    interval: Annotated[str | None, Option(help="The interval to judge by. 30s, or the config's.")] = None,
+    watch: Annotated[bool | None, Option(help="Look for cached counters. On, except with --json.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Poll one device, show its interfaces, and diagnose it."""
+
+    try:
+        credentials = _credentials(
+            {"user": user, "context": context},
+            {"version": version, "auth": auth, "privacy": privacy},
+            {"community": community, "auth_password": auth_password, "privacy_password": privacy_password},
+        )
+        device = _device(host, credentials, config, parse_duration(interval) if interval else None)
+    except ValueError as error:
+        raise UserError(str(error)) from None
+    asyncio.run(_examine(host, device, as_json, not as_json if watch is None else watch))
+
+
+def _credentials(
+    names: dict[str, Any], choices: dict[str, str | None], secrets: dict[str, str | None]
+) -> Credentials:
+
+    fields = dict(names)
+    for key, kind in {"version": Version, "auth": Auth, "privacy": Privacy}.items():
+        if choice := choices[key]:
+            if choice.lower() not in get_args(kind):
+                # The value is not repeated: it may be a password in the wrong place.
+                raise ValueError(f"--{key} must be one of {', '.join(get_args(kind))}")
+            fields[key] = choice.lower()
+            if secrets.get(f"{key}_password", "") is None and sys.stdin.isatty():
+                fields[f"{key}_password"] = Secret(prompt(f"{key} password", hide_input=True, err=True))
+    fields |= {key: Secret.parse(text) for key, text in secrets.items() if text is not None}
+    return Credentials(**fields)
+
+
+def _device(host: str, credentials: Credentials, config: Path | None, interval: float | None) -> Device:
+
+    if config is None:
+        return Device(Target(host=host), credentials, interval or Snmp().interval)
+    snmp = load_config(config).snmp
+    targets = TargetList().changed(snmp) or {}
+    target = targets.get(host) or next((t for t in targets.values() if host in (t.host, t.endpoint[0])), None)
+    if target is None:
+        raise ValueError(f"{config} has no target {host}; leave out --config to poll it all the same")
+    given = credentials != Credentials()
+    return Device(target, credentials if given else snmp.credentials_of(target), interval or snmp.interval)
+
+
+async def _examine(host: str, device: Device, as_json: bool, watch: bool) -> None:
+
+    try:
+        with progress() as report:
+            report(f"polling {host}")
+            sample = await device.poll(diagnosis.PATIENCE, Counter())
+    except PollError as error:
+        raise UserError(f"{host}: {await diagnosis.why_not(device, error)}") from None
+    summary = {"device": host, **device.identity, **sample.summary()}
+    if not as_json:
+        _show(summary)
+    findings = list(diagnosis.findings(device, sample))
+    if watch and sample.ports:
+        with progress() as report:
+            findings += await diagnosis.watch(device, sample, report)
+    if as_json:
+        say_json(summary | {"findings": findings})
+    else:
+        for line in [f"! {finding}" for finding in findings] or ["Nothing is wrong."]:
+            say(line)
+
+
+def _show(summary: dict[str, Any]) -> None:
+    scalars = summary["scalars"]
+    uptime = f"up {show_duration(scalars['sysUpTime'] / 100)}" if "sysUpTime" in scalars else ""
+    load = f"processor {scalars['hrProcessorLoad']:.0f}%" if "hrProcessorLoad" in scalars else ""
+    say(", ".join(filter(None, [summary["device"], summary.get("sysName"), uptime, load])))
+    say(summary.get("sysDescr", ""))
+    say()
+    rows = [
+        [
+            port["index"],
+            port["name"],
+            _STATUS.get(port["status"], "-"),
+            _speed(port["speed"]),
+            "/".join(
+                dict.fromkeys(
+                    str(port["bits"][n]) for n in ("ifInOctets", "ifOutOctets") if n in port["bits"]
+                )
+            ),
+            *(
+                f"{port['counters'][name]:,}" if name in port["counters"] else "-"
+                for name in _COLUMNS.values()
+            ),
+            port["alias"],
+        ]
+        for port in summary["interfaces"]
+    ]
+    if rows:
+        say_table(["index", "name", "status", "speed", "bits", *_COLUMNS, "alias"], rows)
+        say()
+    say(f"{len(rows)} interfaces, and {len(scalars)} values of the device as a whole (--json lists them).")
+    sys.stdout.flush()
+
+
+def _speed(bits: float | None) -> str:
+    if bits is None:
+        return "-"
+    return f"{bits / 1e9:g}Gbit" if bits >= 1e9 else f"{bits / 1e6:g}Mbit"
