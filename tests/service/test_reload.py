@@ -68,6 +68,8 @@ def test_a_bad_edit_changes_nothing_and_says_why(tmp_path, log, rules):
 def test_the_daemon_picks_up_rules_that_a_command_changed(tmp_path):
     with daemon(tmp_path) as live, live.store() as store:
         store.rules.change(lambda rules: structs.replace(rules, anomaly_rules=()), "test", "none wanted")
+        store.wait_for_rules()
+        assert store.resume().running.version == 2
         live.until(lambda: live.metric("rulesift_rules_version") == 2)
         assert live.metric("rulesift_rules") == 0
 

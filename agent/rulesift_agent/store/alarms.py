@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from rulesift_agent.core.records import Alarms
 from rulesift_agent.core.results import Judged, Verdict
-from rulesift_agent.store.database import Database, freeze, thaw
+from rulesift_agent.store.database import LAST, Database, freeze, thaw
 
 _COLUMNS = "body, verdicts, first_number, time, rules_version"
 
@@ -51,10 +51,14 @@ class AlarmLog:
     def at(self, seq: int) -> Judged:
         return _judged(*self._database.rows(f"SELECT {_COLUMNS} FROM alarms WHERE seq = ?", seq)[0])
 
-    def judged(self, after: int = 0, until: int = 2**62) -> Iterator[Judged]:
-        """The records in (after, until] by `seq`, in arrival order, with their live verdicts."""
+    def judged(self, until: int = LAST) -> Iterator[Judged]:
+        """The records up to that `seq`, in arrival order, with their live verdicts."""
         sql = f"SELECT seq, {_COLUMNS} FROM alarms WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT 16"
-        return (_judged(*row[1:]) for row in self._database.pages(sql, until, after=after))
+        return (_judged(*row[1:]) for row in self._database.pages(sql, until))
+
+    def newest_first(self) -> Iterator[Judged]:
+        sql = f"SELECT seq, {_COLUMNS} FROM alarms WHERE seq < ? ORDER BY seq DESC LIMIT 16"
+        return (_judged(*row[1:]) for row in self._database.pages(sql, after=LAST))
 
     def has_backlog(self) -> bool:
         return bool(self._database.value("SELECT 1 FROM alarms WHERE backlog LIMIT 1"))

@@ -14,6 +14,7 @@ from rulesift_agent.core.packing import pack, unpack
 from rulesift_rules.errors import UserError
 
 FORMAT = 1
+LAST = 2**63 - 1  # the largest key
 
 _BUSY_TIMEOUT = 30.0  # seconds
 _SETUP = """

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from rulesift_agent.config.retention import Retention
 from rulesift_agent.core.counters.windows import REMEMBERED_WINDOWS
 from rulesift_agent.store.checkpoints import Checkpoint
-from rulesift_agent.store.database import Database
+from rulesift_agent.store.database import LAST, Database
 from rulesift_agent.store.state import Store
 
 SLICES = 16
@@ -58,7 +58,7 @@ def _cut(store: Store, anchor: Checkpoint) -> Iterator[None]:
     yield from _delete(database, "journal", anchor.seq, f"NOT {labelled_polls}")
     yield from _delete(database, "alarms", anchor.seq, f"NOT {waiting}")
     yield from _delete(
-        database, "incidents", 2**62, f"end < {anchor.time} AND NOT (open OR {labelled_incident} OR {untold})"
+        database, "incidents", LAST, f"end < {anchor.time} AND NOT (open OR {labelled_incident} OR {untold})"
     )
     # The entries of alarms that are still stored stay, so that none of them is released twice.
     delivered = database.value("SELECT min(position) FROM receivers") or 0

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from rulesift_agent.core.pipeline import Pipeline
-from rulesift_agent.core.records import Alarms, Record, Settings
+from rulesift_agent.core.records import Alarms, Record, RulesChanged, Settings
 from rulesift_agent.core.results import Outcome
 from rulesift_agent.store.alarms import AlarmLog
 from rulesift_agent.store.checkpoints import Checkpoints
@@ -26,6 +26,8 @@ from rulesift_rules.ruleset import RuleSet
 from rulesift_rules.starter import STARTER_RULES
 
 DATABASE = "rulesift.db"
+
+_AMPLE = 10.0  # seconds
 
 
 def is_state_folder(path: Path) -> bool:
@@ -52,6 +54,7 @@ class Store:
         self.operator_rules = Fact(database, "operator_rules", RuleSet)  # their file, as last read
         self.last_retrain = Fact(database, "last_retrain", Retrain)
         self.last_good_retrain = Fact(database, "last_good_retrain", Retrain)
+        self._running_version = Fact(database, "running_version", int)
 
     def __enter__(self) -> Self:
         return self
@@ -75,8 +78,11 @@ class Store:
             self.outbox.add(judged, self.incidents.put(outcome.incidents))
             self.database.each("REPLACE INTO cursors VALUES (?, ?)", cursors.items())
             for _, record in entries:
-                if isinstance(record, Settings):
-                    self.settings.set(record)
+                match record:
+                    case Settings():
+                        self.settings.set(record)
+                    case RulesChanged():
+                        self._running_version.set(record.version)
 
     def cursors(self) -> dict[str, bytes]:
         return dict(self.database.rows("SELECT name, cursor FROM cursors"))
@@ -100,6 +106,14 @@ class Store:
             for record in self.journal.records(newest.seq):
                 pipeline.step([record])
         return pipeline
+
+    def wait_for_rules(self) -> None:
+        """Return once the daemon, if one runs, has taken up the newest rules, or has had ample time to."""
+        newest, deadline = self.rules.newest(), time.monotonic() + _AMPLE
+        while (
+            (self._running_version.get() or 0) < newest and self.daemon_runs() and time.monotonic() < deadline
+        ):
+            time.sleep(0.05)
 
     def record_retrain(self, retrain: Retrain) -> None:
         with self.database.transaction():
