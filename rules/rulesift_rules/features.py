@@ -23,7 +23,7 @@ _VIEWS: dict[View, str] = {  # a suffix stands before any shorter one that it en
     "_vs_usual": "{}, as a multiple of its usual level",
     "_usual": "the usual level of {}",
     "_mean": f"{{}}, averaged over {MEAN_WINDOWS} windows",
-    "_deviation": "how far {} lies above (+) or below (-) its recent range, in widths of that range",
+    "_deviation": "where {} lies in its recent range, which runs from -1 to 1",
     "": "{}",
 }
 
@@ -95,6 +95,11 @@ _WORDS = {
     "ifOperStatus": "the port's state (1 is up, 2 is down)",
     "ifSpeed": "line speed in bit/s",
     "hrProcessorLoad": "processor load in percent",
+    "ssCpuRawUser": "processor time in programs, in percent of one core",
+    "ssCpuRawNice": "processor time in low-priority programs, in percent of one core",
+    "ssCpuRawSystem": "processor time in the kernel, in percent of one core",
+    "ssCpuRawWait": "processor time waiting for I/O, in percent of one core",
+    "ssCpuRawIdle": "idle processor time, in percent of one core",
     "ipInReceives": "IP packets received a second",
     "ipInDelivers": "IP packets delivered locally a second",
     "ipOutRequests": "IP packets sent a second",

@@ -1,6 +1,6 @@
 """Counter readings, held by column so that work on them is vectorised."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -38,6 +38,9 @@ class Readings(Struct, frozen=True, array_like=True, tag="readings"):
         columns = {name: Column(c.kind, c.values[rows], c.known[rows]) for name, c in self.columns.items()}
         return Readings(self.series, self.row_series[rows], self.time[rows], columns)
 
+    def of_series(self, wanted: Container[Series]) -> "Readings":
+        return self.take(np.array([series in wanted for series in self.series], bool)[self.row_series])
+
     def of_devices(self, devices: Iterable[str]) -> "Readings":
         wanted = set(devices)
-        return self.take(np.array([series.device in wanted for series in self.series], bool)[self.row_series])
+        return self.of_series({series for series in self.series if series.device in wanted})

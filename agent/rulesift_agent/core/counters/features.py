@@ -8,20 +8,24 @@ from rulesift_agent.core.counters.memory import Floats, Plane
 from rulesift_agent.core.counters.sheet import Sheet
 from rulesift_agent.core.counters.windows import Windower
 from rulesift_agent.core.history import History
-from rulesift_agent.core.readings import Series
+from rulesift_agent.core.readings import Readings, Series
 
 
 def sheets(history: History, devices: Collection[str] | None = None) -> Iterator[tuple[Sheet, Sheet]]:
     """The devices' and the ports' features, oldest first."""
-    windower, now = Windower.new(history.window), -np.inf
-    for block in history.readings(devices):
+    return _sheets(history.readings(devices), history.window)
+
+
+def _sheets(blocks: Iterable[Readings], window: float) -> Iterator[tuple[Sheet, Sheet]]:
+    windower, now = Windower.new(window), -np.inf
+    for block in blocks:
         if len(block.time):
             windower.add(block)
             now = float(block.time.max())
             windower.rewind(now)
             yield from windower.close(now)
     if now > -np.inf:
-        yield from windower.close(now + 3 * history.window)
+        yield from windower.close(now + 3 * window)
 
 
 def feature_values(
@@ -30,7 +34,8 @@ def feature_values(
     """The start of each window in [start, end) in which the series was read, and the features there."""
     times: list[Floats] = [np.empty(0)]
     values = {name: [np.empty(0, np.float32)] for name in names}
-    for pair in sheets(history, [series.device]):
+    blocks = (block.of_series({series, Series(series.device)}) for block in history.readings([series.device]))
+    for pair in _sheets(blocks, history.window):
         sheet = pair[bool(series.interface)]
         time: Floats = np.arange(sheet.span.first, sheet.span.end, dtype=np.float64) * history.window
         if time[0] >= end:

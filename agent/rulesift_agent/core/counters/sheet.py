@@ -12,7 +12,7 @@ from rulesift_agent.core.counters.levels import Levels
 from rulesift_agent.core.counters.memory import Floats, Plane
 from rulesift_agent.core.counters.trailing import Span
 from rulesift_agent.core.readings import Series
-from rulesift_rules.features import PACKETS, RATIOS, of_port, split
+from rulesift_rules.features import NOVELTY, PACKETS, RATIOS, of_port, split
 
 Level = Literal["now", "mean", "usual"]
 
@@ -46,11 +46,10 @@ class Sheet:
         return self._own[name]
 
     def learnable(self) -> list[str]:
-        """The features to mine. Line speed and usual levels are left out: they would name the port."""
+        """The features to mine, which PromQL can express too. Speed and usual level would name the port."""
         ratios = [name for name in RATIOS if self.own(name) is not None]
         names = [name + view for name in (*self.levels, *ratios) for view in _LEARNED_VIEWS]
-        names += [f"{name}_deviation" for name in self.levels]
-        names += [name for name in self.plain if name != "ifSpeed"]
+        names += [name for name in self.plain if name != "ifSpeed" and name not in NOVELTY]
         if self.devices:
             names += [name for name in self.devices[0].learnable() if not of_port(name)]
         return list(dict.fromkeys(names))
