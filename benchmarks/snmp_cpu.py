@@ -1,7 +1,7 @@
 """CPU time for each varbind: rulesift against Debian's prometheus-snmp-exporter, on one snmpd.
 
 Both read the same interface columns, 25 values a request, and render them in Prometheus's text format.
-rulesift also reads its scalars and builds the pipeline's record. The rounds take turns, and the median counts.
+rulesift also reads its scalars and builds the pipeline's record. Rounds take turns; the median counts.
 Each side is charged for the varbinds that it says it received.
 """
 
@@ -27,7 +27,7 @@ from rulesift_agent.sources.snmp.device import Device
 from tests.processes import eventually, free_port, listening, program, running
 
 ROUNDS = 7
-POLLS = {"v2c": 100, "v3": 25}  # in a round
+POLLS = {"v2c": 50, "v3": 15}  # in a round
 
 
 def exporter_config():

@@ -1,5 +1,7 @@
 """Agents that bend the protocol, from the datagram to the rate."""
 
+import json
+import random
 import socket
 from itertools import count
 
@@ -9,6 +11,7 @@ from rulesift_agent.sources.snmp import walker
 from rulesift_agent.sources.snmp.diagnosis import habits
 from rulesift_agent.sources.snmp.session import PollError
 from tests.snmp.mock_agent import (
+    COUNTER32,
     COUNTER64,
     GEN_ERR,
     GET,
@@ -17,6 +20,7 @@ from tests.snmp.mock_agent import (
     HC_IN_OCTETS,
     IF_TABLE,
     INTEGER,
+    OCTETS,
     PROCESSOR_LOAD,
     TCP_IN_SEGS,
     TOO_BIG,
@@ -68,6 +72,16 @@ def test_a_limit_is_tried_again_in_time(agent):
     del agent.answer
     rig.device.limits.relax()
     assert max(asked.size for asked in requests_of_next_poll(rig)) > 20
+
+
+def test_a_burst_of_lost_packets_is_not_taken_for_a_limit(agent):
+    rig = Rig(agent, **IMPATIENT)
+    rig.poll()
+    agent.asked.clear()
+    agent.answer = lambda asked: None if 5 <= len(agent.asked) <= 7 else agent.honest(asked)
+    assert rig.poll().problems == []
+    assert list(habits(rig.device)) == []
+    assert_true_rates(rig)
 
 
 def test_replies_cut_short_are_continued(agent):
@@ -250,3 +264,25 @@ def test_an_agent_that_dies_in_a_poll_keeps_what_it_gave(agent):
     with pytest.raises(PollError, match="no answer"):
         rig.poll()
     assert list(habits(rig.device)) == []
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_an_agent_that_answers_at_random_never_crashes_or_hangs_a_poll(agent, seed):
+    rng = random.Random(seed)
+
+    def garble(oid, cell):
+        oid = rng.choice([oid] * 12 + [oid[:-1], (*oid, 1), (*oid[:-1], rng.randrange(2**32)), (1, 3)])
+        tag = rng.choice([INTEGER, OCTETS, COUNTER32, COUNTER64, 0x05, 0x82])
+        return oid, rng.choice([cell] * 6 + [(tag, rng.randbytes(rng.randrange(11))), (OCTETS, b"nan")])
+
+    def answer(asked):
+        varbinds = [garble(*varbind) for varbind in agent.honest(asked).varbinds if rng.random() < 0.97]
+        return Answer(varbinds, rng.choice([0] * 30 + [1, 2, 5, 99]), rng.randrange(-1, 30))
+
+    agent.answer = answer
+    rig = Rig(agent, version=rng.choice(["1", "2c"]))
+    for _ in range(6):
+        sample = rig.poll()
+        assert len(set(names(sample))) == len(sample.ports)
+        assert not any("not finished" in problem for problem in sample.problems)
+        assert json.dumps(sample.summary(), allow_nan=False)

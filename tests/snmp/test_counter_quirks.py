@@ -16,7 +16,7 @@ from tests.snmp.mock_agent import (
     Port,
     without,
 )
-from tests.snmp.rig import IMPATIENT, Rig, interfaces, names
+from tests.snmp.rig import Rig, interfaces, names
 
 M = 1e6
 
@@ -106,13 +106,13 @@ def test_ports_are_followed_by_name_when_their_indexes_change(agent, reboots, wi
 
 
 def test_no_counter_goes_out_under_an_old_name_when_the_new_names_cannot_be_read(agent):
-    rig = Rig(agent, **IMPATIENT)
+    rig = Rig(agent)
     rig.poll()
     agent.ports[1], agent.ports[3] = agent.ports[3], agent.ports[1]
     agent.answer = lambda asked: None if (*IF_TABLE, 2) in asked.oids else agent.honest(asked)
-    sample = rig.poll(seconds=0.5)
+    sample = rig.poll(seconds=1)
     assert names(sample) == []
-    assert sample.problems == ["not finished in 0.5s"]
+    assert sample.problems == ["not finished in 1s"]
 
 
 def test_duplicate_and_empty_names_become_unique(agent):

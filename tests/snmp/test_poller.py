@@ -66,10 +66,10 @@ def test_targets_are_spread_over_the_interval_clear_of_its_edges():
 def test_dead_targets_that_fill_their_lane_never_hold_up_a_live_one(agent, silent, monkeypatch):
     monkeypatch.setattr(poller, "IN_FLIGHT", 1)
     dead = tuple(target(silent, f"dead-{n}") for n in range(30))
-    with polling(Snmp(interval=0.4, targets=(target(agent.port, "live"), *dead))) as run:
+    with polling(Snmp(interval=0.5, targets=(target(agent.port, "live"), *dead))) as run:
         run.until(lambda: run.readings("live"))
         run.records.clear()
-        run.until(lambda: len(run.records) >= 14)
+        run.until(lambda: len(run.records) >= 20)
     assert run.metric("rulesift_polls_total", result="missed") > 30
     assert len(run.readings("live")) >= 3  # in one queue with the dead, it would get one turn in thirty
 

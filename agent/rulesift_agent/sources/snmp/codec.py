@@ -4,6 +4,7 @@ An OID stays in its encoded form throughout: a walk only compares prefixes and s
 and bytes do both at C speed. Decoding never recurses, and takes time linear in the datagram.
 """
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -47,7 +48,7 @@ def encode_oid(arcs: Sequence[int]) -> Oid:
 
 def decode_index(suffix: bytes) -> int | None:
     """The number that ends an OID, or None if the suffix is anything but one number."""
-    if not 0 < len(suffix) <= 5 or suffix[-1] & 0x80 or not all(byte & 0x80 for byte in suffix[:-1]):
+    if not re.fullmatch(rb"(?!\x80)[\x80-\xff]{0,4}[\x00-\x7f]", suffix):
         return None
     return sum((byte & 0x7F) << 7 * place for place, byte in enumerate(reversed(suffix)))
 

@@ -67,7 +67,7 @@ async def why_not(device: Device, error: PollError) -> str:
         return "no answer; check the address and port, any firewall, and that the agent has version 3 on"
     other = structs.replace(device.credentials, version="2c" if device.credentials.version == "1" else "1")
     try:
-        await Device(structs.replace(device.target, retries=0), other, device.interval).poll(
+        await Device(structs.replace(device.target, retries=1), other, device.interval).poll(
             PATIENCE, Counter()
         )
     except PollError:

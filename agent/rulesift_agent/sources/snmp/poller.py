@@ -98,7 +98,8 @@ class Poller:
             if wanted.get(name) != (polled.device.target, polled.device.credentials, polled.device.interval):
                 self._polled.pop(name).task.cancel()
                 if name not in wanted:
-                    self._metrics.up.remove(name)
+                    with suppress(KeyError):  # it may not have been polled yet
+                        self._metrics.up.remove(name)
         for number, name in enumerate([name for name in wanted if name not in self._polled]):
             polled = self._polled[name] = _Polled(name, Device(*wanted[name]))
             polled.task = tasks.create_task(self._keep_polling(polled, number * _STAGGER))
@@ -108,14 +109,13 @@ class Poller:
     async def _keep_polling(self, polled: _Polled, first: float) -> None:
         interval = polled.device.interval
         moment = phase(polled.name) * interval
-        await asyncio.sleep(first if first < interval / 10 else (moment - time.time()) % interval)
+        wait = first if first < interval / 10 else (moment - time.time()) % interval
         while True:
-            started = time.monotonic()
-            await self._poll(polled, started)
-            rest = max(0.0, started + interval / 2 - time.monotonic())
-            await asyncio.sleep(rest + (moment - time.time() - rest) % interval)
-            if missed := max(0, int((time.monotonic() - started) / interval - 0.6)):
-                self._metrics.polls.labels("missed").inc(missed)
+            due = time.monotonic() + wait
+            await asyncio.sleep(wait)
+            await self._poll(polled, due)
+            rest = max(0.0, due + interval / 2 - time.monotonic())  # no two polls come close together
+            wait = rest + (moment - time.time() - rest) % interval
 
     async def _poll(self, polled: _Polled, due: float) -> None:
         interval, traffic = polled.device.interval, Counter[str]()

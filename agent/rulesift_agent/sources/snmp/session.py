@@ -8,8 +8,9 @@ import asyncio
 import secrets
 import socket
 from abc import ABC, abstractmethod
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
 from rulesift_agent.sources.snmp import codec
@@ -18,6 +19,7 @@ from rulesift_agent.sources.snmp.codec import MalformedError, Oid, Reply, Reques
 NO_ANSWER = "no answer"
 
 _MAX_DATAGRAM = 65535
+_MAX_QUEUED = 64  # datagrams
 _MAX_HANDSHAKES = 4  # version 3 needs two: one for the engine's ID, and one for its clock
 
 
@@ -84,20 +86,21 @@ class Session:
     def __init__(
         self, address: Address, envelope: Envelope, timeout: float, retries: int, traffic: Counter[str]
     ) -> None:
-        self.answered_from: str | None = None
+        self.stranger: str | None = None  # the address of the last reply, if not the one that was asked
         self._address = address
         self._envelope = envelope
         self._timeout = timeout
         self._retries = retries
         self._traffic = traffic
         self._loop = asyncio.get_running_loop()
+        self._received = deque[tuple[bytes, Any]](maxlen=_MAX_QUEUED)
+        self._waiter: asyncio.Future[None] = self._loop.create_future()
 
     def __enter__(self) -> Self:
         # Not connected: a multi-homed agent may answer from another address. The random ID vouches for it.
         self._socket = socket.socket(self._address.family, socket.SOCK_DGRAM)
         self._socket.setblocking(False)
-        self._loop.add_reader(self._socket, self._wake)
-        self._waiter: asyncio.Future[None] = self._loop.create_future()
+        self._loop.add_reader(self._socket, self._receive)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -125,24 +128,31 @@ class Session:
 
     async def _reply_to(self, request: Request) -> Reply | None:
         deadline = self._loop.time() + self._timeout
-        while self._loop.time() < deadline:
-            self._waiter = self._loop.create_future()
-            timer = self._loop.call_at(deadline, self._wake)
+        while self._loop.time() < deadline and (received := await self._next_datagram(deadline)):
+            datagram, source = received
             try:
-                await self._waiter
-                datagram, source = self._socket.recvfrom(_MAX_DATAGRAM)
                 reply = await self._envelope.open(datagram)
-            except BlockingIOError:
-                continue
             except MalformedError:
                 self._traffic["malformed"] += 1
                 continue
-            finally:
-                timer.cancel()
             if reply.id == request.id:
-                self.answered_from = source[0]
+                self.stranger = None if source[0] == self._address.host else source[0]
                 return reply
         return None
+
+    async def _next_datagram(self, deadline: float) -> tuple[bytes, Any] | None:
+        """A bare future and timer: this runs for every request, and asyncio's queue and timeout cost more."""
+        if not self._received:
+            self._waiter = self._loop.create_future()
+            timer = self._loop.call_at(deadline, self._wake)
+            await self._waiter
+            timer.cancel()
+        return self._received.popleft() if self._received else None
+
+    def _receive(self) -> None:
+        with suppress(BlockingIOError):  # the kernel may yet drop a datagram for its checksum
+            self._received.append(self._socket.recvfrom(_MAX_DATAGRAM))
+            self._wake()
 
     def _wake(self) -> None:
         if not self._waiter.done():

@@ -10,7 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ClassVar
 from weakref import WeakValueDictionary
 
+from pyasn1.error import PyAsn1Error
 from pysnmp.entity import config, engine
+from pysnmp.error import PySnmpError
 from pysnmp.proto import errind
 from pysnmp.proto.error import StatusInformation
 from pysnmp.proto.secmod.rfc3414.service import SnmpUSMSecurityModel
@@ -135,9 +137,12 @@ class _Peer:
         user, context = self._credentials.user.encode(), self._credentials.context.encode()
         level = 1 + bool(self._credentials.auth) + bool(self._credentials.privacy)
         pdu = request_pdu(request)
-        *_, message = self._model.prepare_outgoing_message(
-            self._engine, *_PEER, _VERSION, _USM, user, level, None, context, 1, pdu, True, self._sent
-        )
+        try:
+            *_, message = self._model.prepare_outgoing_message(
+                self._engine, *_PEER, _VERSION, _USM, user, level, None, context, 1, pdu, True, self._sent
+            )
+        except (PySnmpError, PyAsn1Error):  # their text may quote a key
+            raise PollError("no request can be secured for the engine ID that the agent gave") from None
         return bytes(message)
 
     def open(self, datagram: bytes) -> Reply:

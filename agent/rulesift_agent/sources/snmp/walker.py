@@ -40,6 +40,7 @@ class Limits:
     may_bulk: bool
     varbinds: int = field(init=False)
     bulk: bool = field(init=False)
+    proven: bool = False  # a whole poll has worked within them
     fatal: set[Oid] = field(default_factory=set)  # asking for one of these brings no answer at all
     holes: set[Oid] = field(default_factory=set)  # cells that a table truly lacks
 
@@ -49,6 +50,7 @@ class Limits:
     def relax(self) -> None:
         """A burst of lost packets looks like a limit, so none is believed for ever."""
         self.varbinds, self.bulk = min(2 * self.varbinds, self.max_varbinds), self.may_bulk
+        self.proven = False
         self.fatal.clear()
         self.holes.clear()
 
@@ -117,6 +119,10 @@ class Walker:
     ) -> None:
         """After a fruitless request, give up one thing: GETBULK, half the size, or one variable."""
         limits = self._limits
+        if reply is None and limits.proven:  # more likely lost packets than a new limit: ask once more
+            await self.greet()
+            limits.proven = False
+            return
         if kind == GET_BULK and not (reply and reply.error == _TOO_BIG) and not await self._bulk_works():
             await self.greet()
             limits.bulk = False
