@@ -1,0 +1,68 @@
+# Every key has a default, and every source is optional. A commented line shows the default, or an
+# example where there is none. docs/config.md is the reference; `rulesift check` tries an edit.
+
+state_dir: /var/lib/rulesift
+
+# Your own rules, which rulesift reads and never writes, and a table of labelled faults.
+#rules: rules.yaml
+#labels: labels.csv
+
+snmp:
+  interval: 30s
+  # A secret is the text itself, or env:NAME, file:PATH, or credential:NAME under systemd.
+  #credentials:
+  #  core:
+  #    user: monitor
+  #    auth: sha256
+  #    auth_password: env:SNMP_AUTH
+  #    privacy: aes128
+  #    privacy_password: env:SNMP_PRIVACY
+  targets:
+    - {host: 127.0.0.1, port: 161, community: public}
+    #- host: core1.example.org
+    #  credentials: core
+    #  labels: {site: oslo}
+    #  interfaces: {exclude: ["Vlan*"]}
+    #  addresses: [192.0.2.1]  # what else alarms may call it
+    #  oids: {temperature: 1.3.6.1.4.1.9.9.13.1.3.1.3.1}
+  # More targets, in Prometheus's file_sd form. The files are read again when they change.
+  #file_sd:
+  #  - {path: targets/*.json, credentials: core}
+  # Serve the polled counters on /metrics too.
+  #export_counters: true
+
+alarms:
+  # What a file holds at the very first start is learned from, and pages no one.
+  files: [/var/log/suricata/eve.json]
+  #mqtt: {host: 127.0.0.1, port: 1883, topics: ["ids/#"]}
+  # UDP and TCP. A port alone listens on loopback.
+  #syslog: 5514
+
+suppression:
+  # auto: steady noise of low severity is held back by itself, and the rest waits for approval.
+  # review: nothing is held back without approval. off: every alarm is kept.
+  mode: auto
+  #taxonomy:
+  #  internal: [198.51.100.0/24]  # besides the private ranges
+  #  networks: {dmz: [10.0.3.0/24]}
+  #  ports: {web: [80, 443]}
+  #  timezone: UTC
+
+mining:
+  every: 6h
+  ranks: 1
+  #memory: 1GB
+  #timeout: 1h
+
+outputs:
+  # Kept alarms, as JSON Lines. By default, kept.jsonl in state_dir.
+  #file: /var/log/rulesift/kept.jsonl
+  #mqtt: {host: 127.0.0.1, topic: rulesift/kept}
+  #alertmanager: http://127.0.0.1:9093
+
+metrics:
+  listen: 127.0.0.1:19161
+
+retention:
+  age: 30d
+  size: 10GB
