@@ -128,7 +128,8 @@ class Daemon:
         """`prelude` is Python to run in the daemon's process before it starts."""
         main = f"{prelude}\nfrom rulesift_agent.cli.app import main\nmain()"
         command = [sys.executable, "-c", main] if prelude else [RULESIFT]
-        options |= {"env": os.environ | (env or {}), "stdin": subprocess.DEVNULL}
+        cached = {"PYTHONDONTWRITEBYTECODE": ""}  # without bytecode, each start takes twice as long
+        options |= {"env": os.environ | cached | (env or {}), "stdin": subprocess.DEVNULL}
         with (
             self.log_path.open("ab") as log,
             running(*command, "run", "--config", self.config, stdout=log, stderr=log, **options) as process,

@@ -1,20 +1,23 @@
 """Alarms and their verdicts, kept or suppressed alike. A whole record is one compressed row."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 from rulesift_agent.core.records import Alarms
 from rulesift_agent.core.results import Judged, Verdict
 from rulesift_agent.store.database import LAST, Database, freeze, thaw
 
 _COLUMNS = "body, verdicts, first_number, time, rules_version"
+_FRESH = 8  # records that stay in memory, so that a receiver which keeps up costs no decoding
 
 
 class AlarmLog:
     def __init__(self, database: Database, store_id: str) -> None:
         self._database = database
         self._store_id = store_id
+        self._fresh: dict[int, Judged] = {}  # by seq
 
-    def append(self, entries: Iterable[tuple[int, Judged]]) -> None:
+    def append(self, entries: Sequence[tuple[int, Judged]]) -> None:
+        self._fresh = dict([*self._fresh.items(), *entries][-_FRESH:])
         rows = (
             (
                 seq,
@@ -49,6 +52,8 @@ class AlarmLog:
         return None
 
     def at(self, seq: int) -> Judged:
+        if fresh := self._fresh.get(seq):
+            return fresh
         return _judged(*self._database.rows(f"SELECT {_COLUMNS} FROM alarms WHERE seq = ?", seq)[0])
 
     def judged(self, until: int = LAST) -> Iterator[Judged]:
