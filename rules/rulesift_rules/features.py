@@ -6,6 +6,8 @@ its usual level. A quantity is a gauge, a counter's rate per second, or one of t
 
 from typing import Literal, NamedTuple
 
+from rulesift_rules.variables import one_width
+
 MEAN_WINDOWS = 4
 
 BLOCK_WINDOWS = 40
@@ -26,6 +28,17 @@ _VIEWS: dict[View, str] = {  # a suffix stands before any shorter one that it en
     "_deviation": "where {} lies in its recent range, which runs from -1 to 1",
     "": "{}",
 }
+
+Level = Literal["now", "mean", "usual"]
+
+VIEW_LEVELS: dict[View, tuple[Level, bool]] = {
+    "": ("now", False),
+    "_mean": ("mean", False),
+    "_usual": ("usual", False),
+    "_vs_usual": ("now", True),
+    "_mean_vs_usual": ("mean", True),
+}
+"""The level that a view shows, and whether it is divided by the usual one."""
 
 NOVELTY = {
     "novelty_range": "how far the counters are outside their recent range, against the most that is usual",
@@ -125,12 +138,13 @@ _WORDS = {
 def split(feature: str) -> tuple[str, View]:
     """A feature's quantity and view."""
     view = next(view for view in _VIEWS if feature.endswith(view))
-    return feature.removesuffix(view), view
+    return one_width(feature.removesuffix(view)), view
 
 
 def of_port(feature: str) -> bool:
     """Whether a port has only its own value for this. Any other feature it may take from its device."""
-    return feature in NOVELTY or (feature.startswith("if") and feature[2:3].isupper())
+    name, _ = split(feature)
+    return name in NOVELTY or (name.startswith("if") and name[2:3].isupper())
 
 
 def describe(feature: str) -> str:

@@ -9,6 +9,8 @@ from rulesift_rules.anomaly import NOVEL, AnomalyRule, Condition
 
 HOLD_WINDOWS = 3
 """An incident outlives this many windows without a match, so that it does not flap."""
+LONGEST_HOLD = 12
+"""One that has flickered waits longer: two more windows for each that it went without, up to this."""
 
 _COMPARE = {"<": np.less, ">": np.greater, "==": np.equal}
 

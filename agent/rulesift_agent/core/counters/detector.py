@@ -1,16 +1,23 @@
 """Readings and ticks in, incidents out."""
 
+import logging
 import math
 from collections.abc import Iterable
 from typing import Self
 
 from rulesift_agent.core.counters.incidents import Tracker
+from rulesift_agent.core.counters.sheet import Sheet
 from rulesift_agent.core.counters.windows import Windower
 from rulesift_agent.core.packing import pack, unpack
 from rulesift_agent.core.readings import Readings
 from rulesift_agent.core.results import Incident
 from rulesift_rules.anomaly import AnomalyRule
 from rulesift_rules.matching import by_precedence
+from rulesift_rules.text import printable
+
+log = logging.getLogger(__name__)
+
+_CHECK_AFTER = 10  # windows, by when every device has been polled
 
 
 class Detector:
@@ -20,6 +27,7 @@ class Detector:
         self._windower = Windower.new(window)
         self._tracker = Tracker(window)
         self._rules: list[AnomalyRule] = []
+        self._unchecked = 0  # windows to go until the rules' features are looked for
 
     def add(self, readings: Readings) -> None:
         self._windower.add(readings)
@@ -32,12 +40,13 @@ class Detector:
         for sheets in self._windower.close(now):
             changed += self._tracker.track(self._rules, sheets)
             changed += self._expire(sheets[0].span.end)
+            self._check_features(sheets)
         if limit != closed:
             changed += self._expire(limit)
         return sorted({incident.id: incident for incident in changed}.values(), key=lambda one: one.id)
 
     def use(self, rules: Iterable[AnomalyRule]) -> list[Incident]:
-        self._rules = by_precedence(rules)
+        self._rules, self._unchecked = by_precedence(rules), _CHECK_AFTER
         return self._expire(-math.inf)
 
     def set_window(self, window: float) -> list[Incident]:
@@ -60,6 +69,16 @@ class Detector:
         detector = cls(windower.window)
         detector._windower, detector._tracker, detector._rules = windower, tracker, by_precedence(rules)
         return detector
+
+    def _check_features(self, sheets: tuple[Sheet, Sheet]) -> None:
+        """A misspelt feature is missing for ever, and its rule would be silent without a word."""
+        waited, self._unchecked = self._unchecked, self._unchecked - sheets[0].span.length
+        for rule in self._rules if waited > 0 >= self._unchecked else ():
+            for feature, _, _ in rule.conditions if rule.origin != "starter" else ():
+                if all(sheet.own(feature) is None for sheet in sheets):
+                    log.warning(
+                        "rule %s cannot match: nothing read has %s", *map(printable, (rule.id, feature))
+                    )
 
     def _expire(self, closed: float) -> list[Incident]:
         return self._tracker.expire(closed, {rule.label for rule in self._rules})

@@ -1,8 +1,8 @@
 """From matching windows to incidents.
 
 In each window the most precise matching rule speaks for a series. A series has at most one open incident
-for each label, which lasts until HOLD_WINDOWS have passed without a match. One fault should be one incident,
-so none opens while the series has one from a more precise rule, or while its device has one that covers it.
+for each label, which lasts until some windows have passed without a match. One fault should be one incident,
+so none opens just after a more precise rule spoke for the series, or while its device has one that covers it.
 """
 
 from bisect import bisect_left
@@ -18,7 +18,7 @@ from rulesift_agent.core.counters.sheet import Sheet
 from rulesift_agent.core.readings import Series
 from rulesift_agent.core.results import Incident
 from rulesift_rules.anomaly import NOVEL, AnomalyRule
-from rulesift_rules.matching import HOLD_WINDOWS, matches
+from rulesift_rules.matching import HOLD_WINDOWS, LONGEST_HOLD, matches
 
 
 def matching(rule: AnomalyRule, sheet: Sheet) -> Mask:
@@ -55,7 +55,13 @@ def _runs(rules: Sequence[AnomalyRule], sheet: Sheet) -> Iterator[Run]:
 class Ongoing(Struct, array_like=True, gc=False):
     incident: Incident
     first: int
-    held: int  # the last window in which a match would prolong it
+    end: int  # the window after its last match
+    missed: int = 0  # windows without a match in between
+
+    @property
+    def held(self) -> int:
+        """The last window in which a match would prolong it."""
+        return self.end + min(HOLD_WINDOWS + 2 * self.missed, LONGEST_HOLD)
 
 
 class Tracker(Struct):
@@ -101,14 +107,15 @@ class Tracker(Struct):
         # After a retrain, the label's new rule takes the incident over.
         cause = {} if ongoing.incident.rule in ranks else _cause(rule, sheet, run.first, run.slot)
         ongoing.incident = replace(ongoing.incident, end=run.end * self.window, **cause)
-        ongoing.held = run.end + HOLD_WINDOWS
+        ongoing.missed += run.first - ongoing.end
+        ongoing.end = run.end
         return ongoing
 
     def _open(self, run: Run, rule: AnomalyRule, ranks: dict[str, int], sheet: Sheet) -> Ongoing | None:
         series, first = sheet.series[run.slot], run.first
         for last in (found[-1] for found in self.ongoing.get(series, {}).values()):
             if ranks.get(last.incident.rule, len(ranks)) < run.rank:
-                first = max(first, last.held + 1)
+                first = max(first, last.end + HOLD_WINDOWS + 1)
         if series.interface:
             first = self._after_device(series.device, rule.label, first)
         if first >= run.end:
@@ -123,7 +130,7 @@ class Tracker(Struct):
             label=rule.label,
             **_cause(rule, sheet, first, run.slot),
         )
-        ongoing = Ongoing(incident, first, run.end + HOLD_WINDOWS)
+        ongoing = Ongoing(incident, first, run.end)
         self.ongoing.setdefault(series, {}).setdefault(rule.label, []).append(ongoing)
         return ongoing
 

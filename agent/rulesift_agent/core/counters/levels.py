@@ -9,6 +9,7 @@ from rulesift_agent.core.counters import mib
 from rulesift_agent.core.counters.memory import Bank, Mask, Memory, Plane
 from rulesift_agent.core.counters.trailing import Peak, Span, Typical, moving_mean, with_past
 from rulesift_rules.features import BLOCK_WINDOWS, MEAN_WINDOWS, USUAL_BLOCKS, USUAL_QUANTILE
+from rulesift_rules.variables import STATES
 
 _USUAL = Typical("usual", BLOCK_WINDOWS, USUAL_BLOCKS, USUAL_QUANTILE)
 _LOW, _HIGH, _LEAP = (Peak(name, steps=24, periods=6) for name in ("low", "high", "leap"))
@@ -28,7 +29,7 @@ def levels(
     bank: Bank, span: Span, planes: Mapping[str, Plane], polled: Mask, window: float
 ) -> Iterator[tuple[list[str], Levels]]:
     """Some quantities at a time, each level as windows x quantities x series."""
-    bank.use(sorted(planes.keys() - mib.STATES), span.end)
+    bank.use(sorted(planes.keys() - STATES), span.end)
     blank = np.full(polled.shape, np.nan, np.float32)
     for memory in bank.memories(polled.size):
         now = np.concatenate([planes.get(name, blank) for name in memory.lanes], axis=1)
@@ -42,7 +43,7 @@ def _levels(memory: Memory, span: Span, now: Plane, polled: Mask, least: Plane) 
     recent = moving_mean(with_past(memory, span, now, MEAN_WINDOWS), MEAN_WINDOWS)
     # A poll that gives no rate, as one answered from a cache, leaves the mean standing. No poll does not.
     before, mean = recent[:-1], np.where(polled, recent[1:], np.nan)
-    usual = _USUAL.push(memory, span, now)
+    usual = np.where(polled, _USUAL.push(memory, span, now), np.nan)
     low, high = -_LOW.push(memory, span, -mean), _HIGH.push(memory, span, mean)
     middle, leap = (low + high) * np.float32(0.5), np.abs(now - before)
     deviation = (mean - middle) / np.maximum(high - middle, np.maximum(_NOISE * np.abs(mean), least))

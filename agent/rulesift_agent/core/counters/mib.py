@@ -1,66 +1,24 @@
-"""Which MIB variables count, which are gauges, and how the MIBs spell them."""
+"""What a column's name says about it."""
 
 import re
 
 from rulesift_agent.core.readings import Kind
-
-_COUNTER32 = """
-ifInOctets ifInUcastPkts ifInNUcastPkts ifInMulticastPkts ifInBroadcastPkts ifInDiscards ifInErrors
-ifInUnknownProtos ifOutOctets ifOutUcastPkts ifOutNUcastPkts ifOutMulticastPkts ifOutBroadcastPkts
-ifOutDiscards ifOutErrors
-ipInReceives ipInHdrErrors ipInAddrErrors ipForwDatagrams ipInUnknownProtos ipInDiscards ipInDelivers
-ipOutRequests ipOutDiscards ipOutNoRoutes ipReasmReqds ipReasmOKs ipReasmFails ipFragOKs ipFragFails
-ipFragCreates ipRoutingDiscards
-icmpInMsgs icmpInErrors icmpInDestUnreachs icmpInTimeExcds icmpInParmProbs icmpInSrcQuenchs icmpInRedirects
-icmpInEchos icmpInEchoReps icmpInTimestamps icmpInTimestampReps icmpInAddrMasks icmpInAddrMaskReps
-icmpOutMsgs icmpOutErrors icmpOutDestUnreachs icmpOutTimeExcds icmpOutParmProbs icmpOutSrcQuenchs
-icmpOutRedirects icmpOutEchos icmpOutEchoReps icmpOutTimestamps icmpOutTimestampReps icmpOutAddrMasks
-icmpOutAddrMaskReps
-tcpActiveOpens tcpPassiveOpens tcpAttemptFails tcpEstabResets tcpInSegs tcpOutSegs tcpRetransSegs tcpInErrs
-tcpOutRsts
-udpInDatagrams udpNoPorts udpInErrors udpOutDatagrams
-hrDeviceErrors hrStorageAllocationFailures
-ssCpuRawUser ssCpuRawNice ssCpuRawSystem ssCpuRawIdle ssCpuRawWait ssCpuRawKernel ssCpuRawInterrupt
-ssCpuRawSoftIRQ ssCpuRawSteal ssCpuRawGuest ssCpuRawGuestNice ssIORawSent ssIORawReceived ssRawInterrupts
-ssRawContexts ssRawSwapIn ssRawSwapOut diskIONRead diskIONWritten diskIOReads diskIOWrites
-"""
-_COUNTER64 = """
-ifHCInOctets ifHCInUcastPkts ifHCInMulticastPkts ifHCInBroadcastPkts ifHCOutOctets ifHCOutUcastPkts
-ifHCOutMulticastPkts ifHCOutBroadcastPkts tcpHCInSegs tcpHCOutSegs udpHCInDatagrams udpHCOutDatagrams
-diskIONReadX diskIONWrittenX
-"""
-_GAUGES = """
-sysUpTime ifIndex ifType ifMtu ifSpeed ifHighSpeed ifAdminStatus ifOperStatus ifLastChange ifOutQLen
-ifCounterDiscontinuityTime ipForwarding ipDefaultTTL ipReasmTimeout tcpCurrEstab tcpMaxConn
-hrSystemUptime hrSystemNumUsers hrSystemProcesses hrMemorySize hrStorageSize hrStorageUsed hrProcessorLoad
-ssCpuUser ssCpuSystem ssCpuIdle ssCpuNumCpus laLoad laLoadInt memTotalReal memAvailReal memTotalSwap
-memAvailSwap memTotalFree memShared memBuffer memCached
-"""
-
-BOOKKEEPING = frozenset(
-    {"sysUpTime", "hrSystemUptime", "ifLastChange", "ifCounterDiscontinuityTime"}
-    | {"ifIndex", "ifType", "ifMtu", "ifSpeed", "ifHighSpeed"}
-)
-"""These tell the time or the port, not its health. A rule learned on them would hold nowhere else."""
-
-STATES = frozenset({"ifSpeed", "ifOperStatus", "ifAdminStatus"})
-"""Quantities that have no mean and no usual level."""
+from rulesift_rules.variables import COUNTERS_32, COUNTERS_64, GAUGES, SPELLING, one_width
 
 _KINDS: dict[str, Kind] = {
-    **dict.fromkeys(_COUNTER32.split(), "counter32"),
-    **dict.fromkeys(_COUNTER64.split(), "counter"),
-    **dict.fromkeys(_GAUGES.split(), "gauge"),
+    **dict.fromkeys(COUNTERS_32, "counter32"),
+    **dict.fromkeys(COUNTERS_64, "counter"),
+    **dict.fromkeys(GAUGES, "gauge"),
 }
-_SPELLING = {name.lower(): name for name in _KINDS}
 
 
 def canonical(name: str) -> str:
     """The MIB's spelling of a name in any letter case. Any other name is unchanged."""
-    return _SPELLING.get(name.lower(), name)
+    return SPELLING.get(name.lower(), name)
 
 
 def is_known(name: str) -> bool:
-    return name.lower() in _SPELLING
+    return name.lower() in SPELLING
 
 
 def kind_of(name: str) -> Kind:
@@ -75,8 +33,5 @@ def least_change(quantity: str) -> float:
 
 
 def quantity(column: str) -> str:
-    """What conditions call a column: one name for both widths, and none of a condition's operators."""
-    name = canonical(column)
-    if name in _KINDS:
-        return name.replace("HC", "")
-    return re.sub(r"[<>=!]+", "_", " ".join(name.split())) or "_"
+    """What conditions call a column. Its name may hold none of a condition's operators."""
+    return one_width(re.sub(r"[<>=!]+", "_", " ".join(column.split()))) or "_"

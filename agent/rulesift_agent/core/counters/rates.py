@@ -11,6 +11,7 @@ from rulesift_agent.core.counters.memory import Bank, Floats, Mask, Plane
 from rulesift_agent.core.counters.rises import WRAP, Counters, Rise, rise
 from rulesift_agent.core.counters.rows import Rows, Trail
 from rulesift_rules.features import PACKETS
+from rulesift_rules.variables import BOOKKEEPING
 
 _GAP_WINDOWS, _GAP_SECONDS = 5.5, 90  # a reading older than both is too old to subtract
 _LARGEST_FRAME = 9216
@@ -77,7 +78,7 @@ class Rates:
         batch = self._rows.batch
         second, never = np.ones(len(batch.time)), np.zeros(len(batch.time), bool)
         for (name, kind), values in zip(batch.sources, batch.rest, strict=True):
-            if kind not in COUNTING and name not in mib.BOOKKEEPING:
+            if kind not in COUNTING and name not in BOOKKEEPING:
                 yield (name, kind), Rise(~np.isnan(values), values, second, values, never, never, never)
 
     def _speed(self) -> Floats:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +11,7 @@ from rulesift_agent.core.counters.levels import Levels
 from rulesift_agent.core.counters.memory import Floats, Plane
 from rulesift_agent.core.counters.trailing import Span
 from rulesift_agent.core.readings import Series
-from rulesift_rules.features import NOVELTY, PACKETS, RATIOS, of_port, split
-
-Level = Literal["now", "mean", "usual"]
+from rulesift_rules.features import NOVELTY, PACKETS, RATIOS, VIEW_LEVELS, Level, of_port, split
 
 _LEARNED_VIEWS = ("", "_mean", "_vs_usual", "_mean_vs_usual")
 _MOST_MOVED = 5
@@ -41,7 +38,8 @@ class Sheet:
         """None if no series here has it. A column that is itself called `load_mean` wins over the view."""
         if name not in self._own:
             with np.errstate(all="ignore"):
-                found = _first_known(self._level(name, "now"), self._view(name))
+                column = self.levels.get(name) if split(name)[1] else None
+                found = _first_known(column and column.now, self._view(name))
             self._own[name] = None if found is None else np.where(np.isinf(found), np.nan, found)
         return self._own[name]
 
@@ -65,18 +63,13 @@ class Sheet:
 
     def _view(self, feature: str) -> Plane | None:
         name, view = split(feature)
-        match view:
-            case "_mean":
-                return self._level(name, "mean")
-            case "_usual":
-                return self._level(name, "usual")
-            case "_vs_usual":
-                return _divide(self._level(name, "now"), self._level(name, "usual"))
-            case "_mean_vs_usual":
-                return _divide(self._level(name, "mean"), self._level(name, "usual"))
-            case "_deviation" if name in self.levels:
-                return self.levels[name].deviation
-        return None
+        if name not in self.levels and name.lower() in self.levels:  # a table's headers may be folded
+            name = name.lower()
+        if view == "_deviation":
+            return self.levels[name].deviation if name in self.levels else None
+        level, against_usual = VIEW_LEVELS[view]
+        found = self._level(name, level)
+        return _divide(found, self._level(name, "usual")) if against_usual else found
 
     def _level(self, name: str, level: Level) -> Plane | None:
         """A ratio's mean or usual level is the ratio of its terms' own, so it needs no memory."""

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from rulesift_agent.core.counters.breaks import latest_breaks
 from rulesift_agent.core.counters.levels import Levels, levels
 from rulesift_agent.core.counters.memory import Bank, Floats, Memory
-from rulesift_agent.core.counters.mib import STATES
 from rulesift_agent.core.counters.novelty import LOOKS_BACK, novelty
 from rulesift_agent.core.counters.rates import Rates
 from rulesift_agent.core.counters.rows import Rows
@@ -18,6 +17,7 @@ from rulesift_agent.core.counters.sheet import Sheet
 from rulesift_agent.core.counters.trailing import Span
 from rulesift_agent.core.readings import Series
 from rulesift_rules.text import printable
+from rulesift_rules.variables import STATES
 
 log = logging.getLogger(__name__)
 
