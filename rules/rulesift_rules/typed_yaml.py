@@ -27,6 +27,10 @@ MAX_VALUES = 2_000_000  # counted after aliases are expanded
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 
+# Text copied from a web page has no-break spaces in its indents and after its keys.
+_NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
+_LAYOUT = re.compile(rb"(?m)^(?:[ -]|\xc2\xa0)*+(?:\w+:(?: |\xc2\xa0)++)?")
+
 T = TypeVar("T")
 
 
@@ -37,6 +41,7 @@ def load_yaml(path: Path, kind: type[T], skip: Collection[str] = ()) -> T:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise UserError(f"{path}: larger than the limit of {MAX_BYTES >> 20} MiB")
+        data = _LAYOUT.sub(lambda layout: layout[0].replace(_NO_BREAK_SPACE, b" "), data)
         _check_depth(path, data)
         root = yaml.compose(data, yaml.CSafeLoader)
     except OSError as error:
@@ -76,7 +81,7 @@ class _Reader:
     def value(self, node: yaml.Node, kind: types.Type, key: str) -> Any:
         self._count(node, key)
         if _is_empty(node):
-            raise self._error(node, key, "has no value")
+            raise self._error(node, key, "has no value; give it one, or remove it")
         try:
             return self._build(node, kind, key)
         except ValueError as error:
@@ -172,8 +177,16 @@ def _is_empty(node: yaml.Node) -> bool:
 
 
 def _leaves_default(node: yaml.Node, kind: types.Type) -> bool:
-    """`null` does, except where only text will do: a device may be called that."""
-    return _is_empty(node) or (node.tag == _NULL and not isinstance(kind, types.StrType))
+    """`null` does, except where only text will do: a device may be called that.
+
+    A section or list may be left empty. A single value may not: a forgotten address would match any.
+    """
+    if not _is_empty(node):
+        return node.tag == _NULL and not isinstance(kind, types.StrType)
+    members = kind.types if isinstance(kind, types.UnionType) else (kind,)
+    return any(
+        isinstance(member, types.StructType | types.DictType | types.VarTupleType) for member in members
+    )
 
 
 def _parents(node: yaml.Node) -> Iterator[yaml.Node]:

@@ -282,6 +282,11 @@ def test_a_log_stays_in_one_piece_whenever_it_was_copied():
     assert times(dated("05/30-00", "06/09-00")) == [at("2024-05-30T00:00Z"), at("2024-06-09T00:00Z")]
 
 
+def test_a_quiet_half_year_does_not_move_a_log_back():
+    found = times(dated("01/10-00", "09/01-00"), now=at("2024-10-01T00:00Z"))
+    assert found == [at("2024-01-10T00:00Z"), at("2024-09-01T00:00Z")]
+
+
 def test_the_year_and_zone_can_be_given():
     found = times(dated("12/31-23", "01/01-01"), year=2010, timezone="Asia/Tokyo")
     assert found == [at("2010-12-31T23:00+09:00"), at("2011-01-01T01:00+09:00")]

@@ -47,6 +47,7 @@ SAVED = {
     "points and exponents": COUNTERS.replace("613,", "613.0,").replace(
         "18446744073709551610", "1.844674407370955161e19"
     ),
+    "padded with NULs": COUNTERS.replace("eth0", "eth0\0\0"),
     "words for missing": COUNTERS.replace(",,", ",#N/A,"),
     "date and time apart": COUNTERS.replace("time", "Date,Time").replace("31T", "31,"),
 }
@@ -87,6 +88,7 @@ def one_time(folder, *cells, **reading):
         "31-Jan-24 14:05",
         "Wed, 31 Jan 2024 14:05:00 GMT",
         "January 31st, 2024 at 2:05pm",
+        "Jan 31, 2024 @ 14:05:00.000",
         "1706709900",
         "1706709900000",
         "1706709900000000000",
@@ -157,6 +159,11 @@ def test_a_bad_line_is_shown_and_costs_no_other(tmp_path, row, complaint, kept):
     assert table.values.pop((20, "r", ""), None) == kept
     assert (list(table.values), table.bad_lines) == ([(10, "r", ""), (30, "r", "")], 1)
     assert table.warnings[0].startswith(f"{path}, line 4: {complaint}")
+
+
+def test_a_quote_that_never_closes_does_not_swallow_the_file(tmp_path):
+    table = load(saved(tmp_path, "time,device,x\n" + 'a","b\n' * 300 + "1,r,2\n"))
+    assert (table.values, table.bad_lines) == ({(1, "r", ""): {"x": 2}}, 300)
 
 
 def test_remarks_are_left_out_and_a_status_may_be_a_word(tmp_path):

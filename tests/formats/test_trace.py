@@ -73,6 +73,11 @@ def test_a_missing_year_comes_from_when_the_file_was_written(tmp_path):
     assert times(load(path)) == [at("2019-12-30T10:00Z")]
 
 
+def test_snorts_csv_may_have_been_given_a_header(tmp_path):
+    content = "timestamp,sig_generator,sig_id,sig_rev,msg\n03/05/24-14:30:15.0 ,1,7,1,m,UDP,,,,\n"
+    assert times(load(saved(tmp_path, content))) == [at("2024-03-05T14:30:15Z")]
+
+
 def test_bad_lines_are_counted_and_the_first_are_shown(tmp_path):
     filler = '{"event_type":"flow","pad":"%s"}\n' % ("x" * 5000)
     path = saved(tmp_path, filler * 1000 + "{cut\n" * 25 + eve(1))

@@ -1,7 +1,7 @@
 """The times in alarm logs, which may name neither a zone nor a year."""
 
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
@@ -11,6 +11,7 @@ from rulesift_rules.times import DAY
 END_OF_TIME = 4_102_444_800  # the year 2100: a later time is a mistake
 
 _AHEAD = 2 * DAY  # how far a wrong zone or clock may put a line in the future
+_NEAR = timedelta(days=60)
 _LEAP = "2000"  # stands in for a missing year, so that 29 February parses
 _DATES = {"mdy": "%m/%d/%y", "dmy": "%d/%m/%y", "ymd": "%y/%m/%d"}
 
@@ -26,8 +27,8 @@ def plausible(time: float) -> float:
 class Clock:
     """A time with no year gets the latest year that does not put it after `now`.
 
-    In a file that holds for the first line alone. Each later line gets the year that puts it nearest
-    the line before, so a log stays in one piece across New Year, and whenever it was copied.
+    But in a file, a line within two months of the line before stays beside it, so that a log is in
+    one piece across New Year, and whenever it was copied.
     """
 
     def __init__(self, reading: Reading, live: bool) -> None:
@@ -68,20 +69,22 @@ class Clock:
         return self.seconds(moment if has_year else self._with_year(moment))
 
     def _with_year(self, moment: datetime) -> datetime:
-        previous, year = self._previous, self._reading.year
-        if previous and (year or not self._live):
-            nearby = _in_years(moment, previous.year - 1, previous.year + 1)
-            chosen = min(nearby, key=lambda candidate: abs(candidate - previous), default=None)
-        elif year:
-            chosen = moment.replace(year=year)
-        else:
-            latest = datetime.fromtimestamp(self.now + _AHEAD, self._zone)
-            past = _in_years(moment, latest.year - (4 if moment.day == 29 else 1), latest.year)
-            chosen = max((candidate for candidate in past if candidate <= latest), default=None)
-        if chosen is None:
-            raise ValueError("29 February is in no year near the lines before it; give the year")
-        self._previous = chosen
-        return chosen
+        self._previous = self._near_previous(moment) or self._by_itself(moment)
+        return self._previous
+
+    def _near_previous(self, moment: datetime) -> datetime | None:
+        previous = self._previous
+        if previous is None or (self._live and self._reading.year is None):
+            return None
+        candidates = _in_years(moment, previous.year - 1, previous.year + 1)
+        return next((candidate for candidate in candidates if abs(candidate - previous) < _NEAR), None)
+
+    def _by_itself(self, moment: datetime) -> datetime:
+        if self._reading.year:
+            return moment.replace(year=self._previous.year if self._previous else self._reading.year)
+        latest = datetime.fromtimestamp(self.now + _AHEAD, self._zone)
+        past = _in_years(moment, latest.year - (8 if moment.day == 29 else 1), latest.year)
+        return max(candidate for candidate in past if candidate <= latest)
 
 
 def _in_years(moment: datetime, first: int, last: int) -> list[datetime]:

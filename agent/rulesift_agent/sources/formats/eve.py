@@ -21,7 +21,7 @@ class _Event(Struct, gc=False):
     event_type: str
     timestamp: datetime | None = None
     alert: _Alert | None = None
-    host: str | dict[str, msgspec.Raw] = ""  # `sensor-name`; a log shipper puts an object in its place
+    host: str | dict[str, msgspec.Raw] | None = None  # `sensor-name`; a shipper puts an object here
     src_ip: str = ""
     src_port: Port | None = None
     dest_ip: str = ""

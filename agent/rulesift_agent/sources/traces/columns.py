@@ -50,7 +50,7 @@ def is_count(column: str) -> bool:
 def text(frame: pl.DataFrame, column: str | None) -> pl.Series:
     """A column of names, empty where it or a cell is missing.
 
-    An accent has one encoding, and the apostrophe that keeps a name from being a formula is dropped.
+    Names that look alike are spelled alike, and the apostrophe that keeps one from being a formula goes.
     """
     if column is None:
         return pl.repeat("", len(frame), eager=True)
@@ -58,7 +58,8 @@ def text(frame: pl.DataFrame, column: str | None) -> pl.Series:
 
 
 def _plain_name(cell: str) -> str:
-    return unicodedata.normalize("NFC", cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell)
+    name = unicodedata.normalize("NFC", cell).replace("\N{NO-BREAK SPACE}", " ").strip("\0")
+    return name[1:] if name.startswith(("'=", "'+", "'-", "'@")) else name
 
 
 def tidied(cells: pl.Series, tidy: Callable[[str], str]) -> pl.Series:

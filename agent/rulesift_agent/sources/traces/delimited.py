@@ -17,6 +17,7 @@ from rulesift_rules.errors import UserError
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # lines
+_ROW_LINES = 100  # beyond these, a quote was left open
 _END = "\x01"  # a last cell put on every line, because polars pads a short row without a word
 
 
@@ -79,6 +80,8 @@ class _Delimited(Table):
         data = (text if text.endswith("\n") else text + "\n").encode()
         marked = data.replace(b"\n", f"{self.separator}{_END}\n".encode())
         lines = (len(marked) - len(data)) // 2
+        if len(data) < lines * len(self.names):
+            return None
         for wanted in (types, {}) if types else ({},):
             schema = {column: wanted.get(column, pl.String) for column in self.names} | {_END: pl.String}
             with suppress(pl.exceptions.PolarsError):
@@ -92,9 +95,15 @@ class _Delimited(Table):
     ) -> Iterator[list[int | str]]:
         """The slow way, which knows each row's line and carries on after a bad one."""
         lines, width, at = text.split("\n"), len(self.names), 0
+
+        def rest() -> Iterator[str]:
+            for index in range(at, len(lines)):
+                if index - at == _ROW_LINES:  # `at` has stayed at the start of one row
+                    return
+                yield lines[index].rstrip(" ") + "\n"
+
         while at < len(lines):
-            rest = (lines[index].rstrip(" ") + "\n" for index in range(at, len(lines)))
-            rows = csv.reader(rest, delimiter=self.separator, skipinitialspace=True, strict=True)
+            rows = csv.reader(rest(), delimiter=self.separator, skipinitialspace=True, strict=True)
             start = at
             try:
                 for cells in rows:

@@ -51,6 +51,7 @@ class TraceFile:
         self.complaints: list[str] = []  # about the first bad lines
         self.unit = "line"  # what a complaint counts
         self._warn = warn
+        self._noted: set[str] = set()
         if path.exists() and not path.is_file():
             raise UserError(f"{path}: not a regular file; save its content to one, and give that")
         with self.open() as stream:
@@ -108,7 +109,9 @@ class TraceFile:
             self.complaints.append(f"{self.path}, {self.unit} {line}: {cause}")
 
     def note(self, message: str) -> None:
-        self._warn(f"{self.path}: {message}")
+        if message not in self._noted:
+            self._noted.add(message)
+            self._warn(f"{self.path}: {message}")
 
     def too_long(self, line: int) -> UserError:
         return UserError(f"{self.path}, line {line}: longer than the limit of {MAX_LINE >> 20} MiB")

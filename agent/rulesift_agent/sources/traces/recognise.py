@@ -1,10 +1,12 @@
 """Which format a file is in, told from its content alone."""
 
+import re
 from collections.abc import Iterator
 
 import polars as pl
 
 from rulesift_agent.config.reading import Reading
+from rulesift_agent.sources.formats.fast import STAMP
 from rulesift_agent.sources.formats.reader import AlarmReader
 from rulesift_agent.sources.traces import parquet
 from rulesift_agent.sources.traces.alarm_log import read_alarm_log
@@ -16,6 +18,8 @@ from rulesift_agent.sources.traces.exports import grafana, prometheus, rrd, tele
 from rulesift_agent.sources.traces.files import SkippableError, TraceFile
 from rulesift_agent.sources.traces.table import Table
 
+# JSON; and Zeek's and Snort's tables, whose headers would pass for an alarm table's
+_LOG = re.compile(rf"\A\{{|^#fields\t|^{STAMP} ?, ?\d+,".encode(), re.MULTILINE)
 _FORMS = "a counter table needs time and device, and an alarm table time and signature or sid"
 
 
@@ -27,7 +31,7 @@ def read_file(file: TraceFile, reading: Reading, alarms: AlarmReader) -> Iterato
         return prometheus.read_prometheus(file)
     if rrd.START.match(file.head):
         return rrd.read_xport(file)
-    if file.head.startswith(b"{") or b"#fields\t" in file.head:
+    if _LOG.search(file.head):
         return read_alarm_log(file, alarms)
     if table := find_table(file, _has_time_and_subject) or find_table(file, _looks_like_header):
         return _read_table(table, reading)

@@ -15,7 +15,7 @@ NOT_A_TIME = "is not a time; write it like 2024-01-31T14:05:00Z"
 
 _PARTS = (
     r"^(?:(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]* )?(?<date>.*?)"
-    r"(?:(?:T| |-| AT )(?<clock>\d\d?:\d\d(?::\d\d(?:[. ]\d+)?)?(?: ?[AP]M)?)"
+    r"(?:(?:T| |-| AT | @ )(?<clock>\d\d?:\d\d(?::\d\d(?:[. ]\d+)?)?(?: ?[AP]M)?)"
     r" ?(?<zone>Z|UTC|GMT|(?:UTC|GMT)? ?[+-]\d\d?(?::?\d\d)?)?(?: UTC)?)?$"
 )
 _CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f%p", "%I:%M%p")
@@ -49,6 +49,7 @@ class Times:
         self._reading = reading
         self._every_cell = every_cell
         self._repeated = repeated
+        self._serial: bool | None = None  # whether its numbers are days; its first numbers settle that
 
     def seconds(self, cells: pl.Series) -> pl.Series:
         """Epoch seconds; null where a cell is no time."""
@@ -69,7 +70,10 @@ class Times:
 
     def _from_numbers(self, numbers: pl.Series) -> pl.Series:
         """Epoch seconds, or ms, µs or ns by their size; or a spreadsheet's days with a fraction."""
-        if numbers.is_between(*_SERIAL_DAYS).all() and (numbers % 1 > 0).any():
+        if self._serial is None and numbers.count():
+            self._serial = numbers.is_between(*_SERIAL_DAYS).all() and (numbers % 1 > 0).any()
+        if self._serial:
+            numbers = numbers.set(~numbers.is_between(*_SERIAL_DAYS).fill_null(True), None)
             milliseconds = ((numbers - _SERIAL_1970) * DAY * 1000).round().cast(pl.Int64)
             return _epoch(self._in_zone(milliseconds.cast(pl.Datetime("ms"))))
         unit = (

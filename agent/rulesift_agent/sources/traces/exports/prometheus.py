@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import Annotated
 
 import msgspec
@@ -55,8 +56,12 @@ def samples_of(result: Iterable[Series], places: Places) -> pl.DataFrame:
     return pl.concat(frames)
 
 
+def _target(series: Series) -> str:
+    return series.metric.get("instance", "")
+
+
 def read_prometheus(file: TraceFile) -> Iterator[pl.DataFrame]:
-    """One reply, or several one after another."""
+    """One reply, or several one after another. Samples are unpacked a target at a time."""
     places = Places(file.title)
     try:
         for reply in msgspec.json.Decoder(Reply | list[Series]).decode_lines(file.document()):
@@ -66,6 +71,7 @@ def read_prometheus(file: TraceFile) -> Iterator[pl.DataFrame]:
             if any("__name__" not in series.metric for series in result):
                 name = kind_and_name(places.of_series("", {}).column)[1]
                 file.note(f"its series have no name, so they are read as rates of {name}, after the file")
-            yield without_repeats(to_readings(samples_of(result, places), str(file.path)), file)
+            for _, of_target in groupby(sorted(result, key=_target), _target):
+                yield without_repeats(to_readings(samples_of(of_target, places), str(file.path)), file)
     except (ValueError, RecursionError) as error:
         raise UserError(f"{file.path}: not a whole reply to a Prometheus query for series: {error}") from None
