@@ -83,7 +83,11 @@ def dissimilarity(matches: list[Match], alarms: list[Alarm]) -> float:
         return total
 
     sample = alarms[:: 1 + len(alarms) // 2000]
-    found = [steps(alarm, (bits & -bits).bit_length() - 1) for alarm in sample if (bits := index.find(alarm))]
+    found = [
+        steps(alarm, (bits & -bits).bit_length() - 1)
+        for alarm, bits in zip(sample, index.find(sample), strict=True)
+        if bits
+    ]
     return float(np.mean(found)) if found else float("nan")
 
 
@@ -120,7 +124,7 @@ def main(path: str | None = None) -> None:
         began = time.process_time()
         matches = mine(train)[:BUDGET]
         seconds, index = time.process_time() - began, MatchIndex(matches, TAXONOMY)
-        report(name, matches, [bool(index.find(alarm)) for alarm in later], f"{seconds:.1f}")
+        report(name, matches, list(map(bool, index.find(later))), f"{seconds:.1f}")
     report("rulesift, unaided", *left_to_itself(train, later), "")
     Console(width=110).print(table)
 

@@ -1,4 +1,4 @@
-"""From EVE file to durable verdict on the real daemon, with 1,000 suppressions, against a bare `json.loads` loop.
+"""From EVE file to durable verdict on the real daemon, with 1,000 suppressions, against `json.loads`.
 
 The alarms are synthetic. The clock stops when the daemon's counter, which counts only what is committed,
 reaches them all and the kept ones are in the output file. CPU time is the whole daemon's.

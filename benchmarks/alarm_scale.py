@@ -1,4 +1,4 @@
-"""Clustering a million synthetic alarms, against `json` parsing them as EVE lines, and on one rank against two.
+"""Clustering a million synthetic alarms: against `json` parsing them as EVE lines, and on one rank and two.
 
 Clustering is the whole job as the agent launches it, start-up included, in wall and CPU seconds.
 
@@ -50,13 +50,10 @@ def main(size: int = 1_000_000, signatures: int = 200) -> None:
     print(f"{len(log):,} alarms of {log['sid'].n_unique()} signatures, with {addresses:,} addresses")
     print(f"json.loads: {(parsing := parsing_seconds(log)):.1f} CPU-s")
     alone, wall, cpu = cluster(log, 1)
-    print(
-        f"1 rank: {wall:.1f} s, {cpu:.1f} CPU-s, {cpu / parsing:.2f} times json; {len(alone.suppressions)} clusters"
-    )
+    print(f"1 rank: {wall:.1f} s, {cpu:.1f} CPU-s, {cpu / parsing:.2f} times json")
     together, wall_of_two, cpu = cluster(log, 2)
-    print(
-        f"2 ranks: {wall_of_two:.1f} s, {wall / wall_of_two:.2f} times as fast; same clusters: {together == alone}"
-    )
+    print(f"2 ranks: {wall_of_two:.1f} s, {wall / wall_of_two:.2f} times as fast")
+    print(f"{len(alone.suppressions)} clusters; the same on both: {together == alone}")
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ IPv4, IPv6 and host names lie on one number line, in that order, so that any set
 
 import ipaddress
 from collections.abc import Iterator, Mapping
+from operator import attrgetter
 from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
 
 from rulesift_rules.extents import Extent, complement, point, size
@@ -28,27 +29,35 @@ class Addresses(Tree):
         )
         self.height = 10  # so high that two clusters, one on each side, always beat one that spans both
 
-    def key(self, value: str) -> int:
-        return _key(value) if value else self.missing
+    @staticmethod
+    def key(value: str) -> int:
+        try:
+            if ":" in value:
+                return _V6 + int.from_bytes(inet_pton(AF_INET6, value))
+            return int.from_bytes(inet_pton(AF_INET, value)) if value else Addresses.missing
+        except (OSError, ValueError):
+            return _END + int.from_bytes(b"\1" + value.encode())
 
     def _candidates(self, key: int) -> list[Node]:
         if key >= _END:
             return [_host(key)]
         steps = enumerate(_HOST_BITS[AF_INET if key < _V6 else AF_INET6])
         leaf, *wider = (_prefix(key, bits, height) for height, bits in steps)
-        return [leaf, *sorted([*self._groups.values(), *wider], key=lambda node: size(node.extent))]
+        return [leaf, *sorted([*self._groups.values(), *wider], key=attrgetter("height"))]
 
     def _parse(self, name: Name) -> Extent:
         text = str(name)
         try:
-            return point(_key(text.removeprefix(_HOST))) if text.startswith(_HOST) else parse_network(text)
+            return (
+                point(self.key(text.removeprefix(_HOST))) if text.startswith(_HOST) else parse_network(text)
+            )
         except ValueError:
             raise self._unknown(name, "an address, a network such as 10.0.3.0/24, host:NAME") from None
 
 
 def leaf_name(address: str) -> str:
     """What a match calls exactly this address or host."""
-    return address if _key(address) < _END else _HOST + address
+    return address if Addresses.key(address) < _END else _HOST + address
 
 
 def parse_network(text: str) -> Extent:
@@ -73,15 +82,6 @@ def prefixes(extent: Extent) -> Iterator[str]:
                 bits = min((high - low).bit_length(), (low & -low or _V4_END).bit_length()) - 1
                 yield str(_prefix(low, bits).name)
                 low += 1 << bits
-
-
-def _key(text: str) -> int:
-    try:
-        if ":" in text:
-            return _V6 + int.from_bytes(inet_pton(AF_INET6, text))
-        return int.from_bytes(inet_pton(AF_INET, text))
-    except (OSError, ValueError):
-        return _END + int.from_bytes(b"\1" + text.encode())
 
 
 def _host(key: int) -> Node:

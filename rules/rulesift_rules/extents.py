@@ -1,6 +1,8 @@
 """Sets of field values, held as ranges so that a /8 costs no more than one address."""
 
+from bisect import bisect_right
 from collections.abc import Iterable
+from operator import itemgetter
 from typing import Any
 
 Key = Any
@@ -34,7 +36,11 @@ def meets(a: Extent, b: Extent) -> bool:
 
 
 def covers(outer: Extent, inner: Extent) -> bool:
-    return all(any(start <= low and high <= end for start, end in outer) for low, high in inner)
+    for low, high in inner:
+        nearest = bisect_right(outer, low, key=itemgetter(0)) - 1
+        if nearest < 0 or high > outer[nearest][1]:
+            return False
+    return True
 
 
 def size(extent: Extent) -> int:

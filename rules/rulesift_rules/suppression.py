@@ -14,10 +14,9 @@ from rulesift_rules.lifecycle import Origin, State
 from rulesift_rules.taxonomy import Taxonomy
 from rulesift_rules.text import printable
 from rulesift_rules.times import DAY
-from rulesift_rules.trees import MISSING, Name
+from rulesift_rules.trees import DEFAULT_GID, MISSING, Name
 
 LIFETIME = 30 * DAY
-DEFAULT_GID = 1
 
 Region = dict[str, Extent]
 """The values that a match allows, for each field that it limits."""

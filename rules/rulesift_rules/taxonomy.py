@@ -13,6 +13,7 @@ from rulesift_rules.trees import (
     MISSING,
     Days,
     Engines,
+    Generators,
     Hours,
     Node,
     Numbers,
@@ -50,7 +51,7 @@ class Taxonomy(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True)
         return {
             "sid": Numbers(),
             "signature": Tree(),
-            "gid": Numbers(),
+            "gid": Generators(),
             "engine": Engines(),
             "src_ip": addresses,
             "dest_ip": addresses,

@@ -11,6 +11,8 @@ MISSING = "missing"
 
 FIRST_UNPRIVILEGED_PORT = 1024
 PORTS = 65536
+DEFAULT_GID = 1
+QUARTER_HOUR = 900  # seconds; every time zone's hours begin on one
 
 Name = int | str | tuple[str, ...]
 """How a match writes a node. A tuple stands for all of its members."""
@@ -77,6 +79,11 @@ class Numbers(Tree):
         if isinstance(name, str):
             raise self._unknown(name, "a number")
         return point(name)
+
+
+class Generators(Numbers):
+    def key(self, value: int | None) -> int:
+        return DEFAULT_GID if value is None else value
 
 
 class Ports(Numbers):

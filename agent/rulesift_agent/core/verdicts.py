@@ -5,6 +5,7 @@ controls. The state is one small account for each active suppression, whatever t
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence, Set
 from typing import Self
 
@@ -33,13 +34,8 @@ class _Account(Struct, array_like=True):
     reminded_on: float = -math.inf
     held_back: int = 0  # since the last reminder
 
-    def expired(self, now: float) -> bool:
-        # Either way round, so that one activated under a clock that ran ahead does not outlive its term.
-        return abs(now - self.since) >= LIFETIME
-
-    def charge(self, rule: Suppression, now: float) -> Verdict:
-        hour, day = now // HOUR, now // DAY
-        if not 0 <= self.hour - hour <= 1:  # a small step back earns no fresh allowance
+    def charge(self, rule: Suppression, hour: float, day: float) -> Verdict:
+        if hour != self.hour and hour != self.hour - 1:  # a small step back earns no fresh allowance
             self.hour, self.this_hour = hour, 0
         self.this_hour += 1
         if day != self.reminded_on:
@@ -52,6 +48,11 @@ class _Account(Struct, array_like=True):
 
 
 class Sieve:
+    """Sets of rules are integers, as in MatchIndex: suppressions from widest to narrowest, then real alarms.
+
+    The highest bit decides, so that a wide suppression's ceiling never stands in for a narrow one's.
+    """
+
     def __init__(self) -> None:
         self._accounts: dict[str, _Account] = {}
         self._index_rules(RuleSet())
@@ -71,42 +72,45 @@ class Sieve:
     ) -> list[Verdict]:
         if mode == "off":
             return [_OFF] * len(alarms)
-        find = self._index.find
-        return [
-            self._verdict(alarm, found, now, mode, faulty_hosts)
-            if (found := find(alarm)) & self._suppressions and alarm.engine != UNREADABLE
-            else _UNMATCHED
-            for alarm in alarms
-        ]
+        # Either way round, so that a lifetime begun while the clock ran ahead does not outlast its term.
+        unexpired = sum(rules for since, rules in self._by_start.items() if abs(now - since) < LIFETIME)
+        usable = unexpired & (self._approved if mode == "review" else self._all)
+        hour, day = now // HOUR, now // DAY
+        verdicts = []
+        for alarm, found in zip(alarms, self._index.find(alarms), strict=True):
+            allowed = found & usable
+            if found & self._disputed:  # in a revoked region, only a person's approval counts
+                allowed &= 0 if found > self._all else self._approved
+            if not allowed or alarm.engine == UNREADABLE:
+                verdicts.append(self._why_kept(alarm, found, unexpired))
+                continue
+            rule = self._rules[allowed.bit_length() - 1]
+            if faulty_hosts and not faulty_hosts.isdisjoint((alarm.src_ip, alarm.dest_ip, alarm.sensor)):
+                verdicts.append(Verdict("incident", rule.id))
+            else:
+                verdicts.append(self._accounts[rule.id].charge(rule, hour, day))
+        return verdicts
 
-    def _verdict(
-        self, alarm: Alarm, found: int, now: float, mode: SuppressionMode, faulty_hosts: Set[str]
-    ) -> Verdict:
-        if found > self._suppressions:  # the bits above the suppressions are the real alarms
-            return Verdict("real", self._narrowest(found).id)
-        needs_approval = mode == "review" or found & self._revoked
-        allowed = found & (self._approved if needs_approval else self._active)
-        if not allowed:
-            return Verdict("unapproved", self._narrowest(found).id)
-        while (account := self._accounts[(rule := self._narrowest(allowed)).id]).expired(now):
-            allowed &= allowed - 1
-            if not allowed:
-                return Verdict("expired", rule.id)
-        if faulty_hosts and not faulty_hosts.isdisjoint((alarm.src_ip, alarm.dest_ip, alarm.sensor)):
-            return Verdict("incident", rule.id)
-        return account.charge(rule, now)
-
-    def _narrowest(self, found: int) -> Suppression:
-        return self._rules[(found & -found).bit_length() - 1]
+    def _why_kept(self, alarm: Alarm, found: int, unexpired: int) -> Verdict:
+        matched = found & self._all
+        if not matched or alarm.engine == UNREADABLE:
+            return _UNMATCHED
+        expired = matched & self._active & ~unexpired
+        rule = self._rules[(expired or matched).bit_length() - 1]
+        return Verdict("real" if found != matched else "expired" if expired else "unapproved", rule.id)
 
     def _index_rules(self, rules: RuleSet) -> None:
-        # Narrowest first, so that a wide suppression's ceiling never stands in for a narrow one's.
-        self._rules = sorted(rules.suppressions, key=lambda rule: _breadth(rule, rules.taxonomy))
+        self._rules = sorted(rules.suppressions, key=lambda rule: _breadth(rule, rules.taxonomy))[::-1]
         self._index = MatchIndex([*(rule.match for rule in self._rules), *rules.real_alarms], rules.taxonomy)
-        self._suppressions = self._those(lambda rule: True)
+        self._all = self._those(lambda rule: True)
         self._active = self._those(lambda rule: rule.state == "active")
-        self._approved = self._active & self._those(lambda rule: rule.approved)
-        self._revoked = self._those(lambda rule: rule.state == "revoked")
+        self._approved = self._those(lambda rule: rule.approved)
+        real = (1 << len(rules.real_alarms)) - 1 << len(self._rules)
+        self._disputed = real | self._those(lambda rule: rule.state == "revoked")
+        self._by_start: dict[float, int] = defaultdict(int)  # few: most begin together, at a retrain
+        for n, rule in enumerate(self._rules):
+            if rule.state == "active":
+                self._by_start[self._accounts[rule.id].since] |= 1 << n
 
     def _those(self, chosen: Callable[[Suppression], bool]) -> int:
         return sum(1 << n for n, rule in enumerate(self._rules) if chosen(rule))

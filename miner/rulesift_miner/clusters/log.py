@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,10 +11,10 @@ from numpy.typing import NDArray
 
 from rulesift_rules.alarm import UNREADABLE
 from rulesift_rules.extents import Key
-from rulesift_rules.suppression import DEFAULT_GID, Match
+from rulesift_rules.suppression import Match
 from rulesift_rules.taxonomy import Taxonomy
-from rulesift_rules.times import HOUR, MINUTE
-from rulesift_rules.trees import FIRST_UNPRIVILEGED_PORT, MISSING, Node, Tree
+from rulesift_rules.times import HOUR
+from rulesift_rules.trees import DEFAULT_GID, FIRST_UNPRIVILEGED_PORT, MISSING, QUARTER_HOUR, Node, Tree
 
 MIN_ALARMS = 10  # in a cluster
 MAX_CLUSTERS = 40  # from one pass over a signature
@@ -24,7 +25,6 @@ _COLUMNS = (*ADDRESSES, "sensor", "dest_port", "src_port", "proto")
 FIELDS = (*_COLUMNS, "time", "days")
 """The trees that a chromosome picks from. The signature and its severity are never generalised."""
 
-_SLOT = 15 * MINUTE  # every time zone's hours begin on a quarter hour
 _LAST_TIME = 253402300800  # the year 10000
 
 Rows = NDArray[np.intp]
@@ -33,7 +33,7 @@ Nodes = dict[str, Node]
 
 
 def by_signature(alarms: pl.DataFrame, keep_source_ports: bool = False) -> list[pl.DataFrame]:
-    """One table for each signature and severity, loudest first, in which a row stands for `count` alarms."""
+    """One table for each signature and severity, in which a row stands for `count` alarms."""
     numbered, text = pl.col("sid").is_not_null(), pl.col("signature")
     rows = alarms.lazy().filter(
         numbered | (text != ""), pl.col("engine") != UNREADABLE, pl.col("time").is_between(0, _LAST_TIME - 1)
@@ -42,23 +42,22 @@ def by_signature(alarms: pl.DataFrame, keep_source_ports: bool = False) -> list[
         rows = rows.with_columns(count=pl.lit(1, pl.Int64))
     if not keep_source_ports:
         rows = rows.with_columns(pl.col("src_port").clip(upper_bound=FIRST_UNPRIVILEGED_PORT))
-    identity = ["engine", "sid", "severity", "generator", "name"]
-    distinct = (
-        rows.with_columns(
-            generator=pl.when(numbered).then(pl.col("gid").fill_null(DEFAULT_GID)),
-            name=pl.when(~numbered | (pl.col("engine") == "")).then(text),
-            slot=pl.col("time") // _SLOT * _SLOT,
-        )
-        .group_by(*identity, "slot", *_COLUMNS, maintain_order=True)
-        .agg(pl.col("time").min(), pl.col("gid").max(), text.first(), pl.col("count").sum())
-        .with_columns(total=pl.col("count").sum().over(identity))
-        .filter(pl.col("total") >= MIN_ALARMS)
-        .with_columns(place=pl.struct("total", *identity).rank("dense", descending=True))
-        .filter(pl.col("place") <= MAX_SIGNATURES)
-        .sort("place", "time", maintain_order=True)
-        .drop("generator", "name", "total")
+    identity = ["engine", "sid", "severity", "generator", "name"]  # as Match.of_signature tells them apart
+    rows = rows.with_columns(
+        generator=pl.when(numbered).then(pl.col("gid").fill_null(DEFAULT_GID)),
+        name=pl.when(~numbered | (pl.col("engine") == "")).then(text),
+        slot=pl.col("time") // QUARTER_HOUR * QUARTER_HOUR,
     )
-    return distinct.collect().partition_by("place", include_key=False)
+    loudest = rows.group_by(identity).agg(total=pl.sum("count")).filter(pl.col("total") >= MIN_ALARMS)
+    loudest = loudest.sort("total", *identity, descending=True).head(MAX_SIGNATURES).with_row_index("place")
+    placed = rows.join(loudest, identity, nulls_equal=True, maintain_order="left")
+    return placed.drop("name", "total").collect().partition_by("place", include_key=False)
+
+
+def _deduplicated(table: pl.DataFrame) -> pl.DataFrame:
+    """In time order. Repeats within a quarter hour become one row."""
+    repeats = table.sort("time", maintain_order=True).group_by("slot", *_COLUMNS, maintain_order=True)
+    return repeats.agg(pl.first("time"), pl.sum("count"))
 
 
 def history_hours(tables: list[pl.DataFrame]) -> int:
@@ -70,15 +69,12 @@ def history_hours(tables: list[pl.DataFrame]) -> int:
 class Column:
     """One field's values, as ranks among its sorted keys: a node is then a few ranges of ranks."""
 
-    def __init__(self, tree: Tree, values: pl.Series) -> None:
+    def __init__(self, tree: Tree, values: list[Any]) -> None:
         self.tree = tree
-        distinct = values.unique().sort()
-        keys = [tree.key(value) for value in distinct]
-        self._keys = sorted(set(keys))
-        ranks = {key: rank for rank, key in enumerate(self._keys)}
-        self.ranks = values.replace_strict(
-            distinct, [ranks[key] for key in keys], return_dtype=pl.Int32
-        ).to_numpy()
+        keys = {value: tree.key(value) for value in set(values)}
+        self._keys = sorted(set(keys.values()))
+        places = {key: rank for rank, key in enumerate(self._keys)}
+        self.ranks = np.fromiter(map(places.__getitem__, map(keys.__getitem__, values)), np.int32)
         self._lineages: dict[int, list[Node]] = {}
 
     def key(self, rank: int) -> Key:
@@ -102,18 +98,18 @@ class Column:
 
 class Log:
     def __init__(self, table: pl.DataFrame, taxonomy: Taxonomy, history_hours: int) -> None:
-        self.table = table  # in time order
+        first = table.row(0, named=True)
+        gid = table["generator"][0] if table["gid"].count() else None
+        self.table = table = _deduplicated(table)
         self.history_hours = history_hours
         self.count = table["count"].to_numpy()
         self.hour = (table["slot"] // HOUR).cast(pl.Int64).to_numpy()
         self.columns = {
-            field: Column(taxonomy.trees[field], table[field if field in _COLUMNS else "slot"])
+            field: Column(taxonomy.trees[field], table[field if field in _COLUMNS else "slot"].to_list())
             for field in FIELDS
         }
-        first = table.row(0, named=True)
         self.title: str = first["signature"]
         self.severity: int | None = first["severity"]
-        gid = None if first["sid"] is None else table["gid"].sort(nulls_last=True)[0]
         signature = Match.of_signature(first["engine"], gid, first["sid"], self.title)
         self.signature = structs.replace(
             signature, severity=MISSING if self.severity is None else self.severity

@@ -35,10 +35,9 @@ class Gene:
         self.neighbours: list[list[int]] = []  # parent and children
         self._column = column
         self._ranks = column.ranks[rows]
-        order = np.argsort(self._ranks)
-        self._sorted_ranks = self._ranks[order]
-        self._weight_before = np.concatenate([[0], weights[order].cumsum()])
-        self._weights: dict[Node | None, int] = {None: self._weight_before[-1]}
+        by_rank = np.bincount(self._ranks + 1, weights, column.ranks.max() + 2)
+        self._weight_before = by_rank.cumsum()
+        self._weights: dict[Node | None, float] = {None: self._weight_before[-1]}
         self._alleles: dict[Node | None, int] = {}
         self._paths: dict[int, list[int]] = {}
         self._masks: dict[int, NDArray[np.bool_]] = {}
@@ -72,10 +71,10 @@ class Gene:
             self.neighbours.append([])
         return self._alleles[node]
 
-    def _weight(self, node: Node | None) -> int:
+    def _weight(self, node: Node | None) -> float:
         if node and node not in self._weights:
-            before = self._weight_before[self._sorted_ranks.searchsorted(self._column.spans(node))]
-            self._weights[node] = int((before[:, 1] - before[:, 0]).sum())
+            before = self._weight_before
+            self._weights[node] = sum(before[high] - before[low] for low, high in self._column.spans(node))
         return self._weights[node]
 
 

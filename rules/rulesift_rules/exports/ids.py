@@ -5,8 +5,9 @@ Such a line names a signature and at most one side's addresses. It has no ceilin
 
 from rulesift_rules.addresses import prefixes
 from rulesift_rules.ruleset import RuleSet
-from rulesift_rules.suppression import DEFAULT_GID, Match, Suppression, overlaps
+from rulesift_rules.suppression import Match, Suppression, overlaps
 from rulesift_rules.text import printable
+from rulesift_rules.trees import DEFAULT_GID
 
 _TRACKS = {"src_ip": "by_src", "dest_ip": "by_dst"}
 _SIGNATURE = {"engine", "gid", "sid", "signature", "severity"}  # in an IDS, the number settles the rest
