@@ -59,7 +59,10 @@ def poll(
             {"version": version, "auth": auth, "privacy": privacy},
             {"community": community, "auth_password": auth_password, "privacy_password": privacy_password},
         )
-        device = _device(host, credentials, config, parse_duration(interval) if interval else None)
+        seconds = parse_duration(interval) if interval else None
+        if seconds == 0:
+            raise ValueError("--interval must be longer than zero")
+        device = _device(host, credentials, config, seconds)
     except ValueError as error:
         raise UserError(str(error)) from None
     asyncio.run(_examine(host, device, as_json, not as_json if watch is None else watch))
