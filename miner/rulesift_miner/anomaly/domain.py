@@ -1,8 +1,10 @@
 """The conditions that a label's genes can express, each with a bitmap of the rows that meet it."""
 
 import copy
+import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -12,7 +14,7 @@ from rulesift_miner.anomaly import kernel
 from rulesift_miner.anomaly.fitness import Floats
 from rulesift_miner.anomaly.kernel import ALWAYS, WORD, Rules
 from rulesift_miner.anomaly.shard import Rows, Rule, Shard, Values
-from rulesift_miner.anomaly.strata import Counts, Weights
+from rulesift_miner.anomaly.strata import Counts, Weights, by_window
 from rulesift_miner.world import Alone
 from rulesift_rules.anomaly import Condition, Operator
 from rulesift_rules.job import Windows
@@ -28,8 +30,20 @@ _SAMPLE_ROWS = 2048
 class Sample(NamedTuple):
     """What a feature looks like, which rank 0 tells the others."""
 
-    faulty: Values  # in order. A best threshold always lies next to one of these.
+    faulty: Values  # in order
     typical: float  # the median of the other rows
+
+    def thresholds(self, operator: Operator, slack: float = 0) -> Values:
+        """For each faulty value, the tightest threshold that lets it through: a best one is among these.
+
+        With slack, each reaches as far past its value as that share of the faulty values lie within it.
+        """
+        outwards = 1 if operator == "<" else -1
+        last = self.faulty.searchsorted(self.faulty, "right" if operator == "<" else "left") - (outwards > 0)
+        inner = last - outwards * math.ceil(slack * len(self.faulty))
+        with np.errstate(over="ignore"):
+            reach = self.faulty + (self.faulty - self.faulty.take(inner, mode="clip"))
+            return np.nextafter(reach, np.float32(outwards * np.inf))
 
 
 def samples(windows: Windows, label: int) -> dict[str, Sample]:
@@ -48,52 +62,47 @@ def samples(windows: Windows, label: int) -> dict[str, Sample]:
     return found
 
 
-def comparable(shard: Shard, feature: str, weights: Weights) -> bool:
-    """A feature that is known mostly during a fault would name it merely by being there."""
-    known, rows = shard.count(~np.isnan(shard.columns[feature])), np.array([one.rows for one in shard.strata])
-    faulty, other = weights.faulty > 0, weights.other > 0
-    return bool(known[other].sum() >= min(known[faulty].sum(), rows[other].sum() / 2))
-
-
-def just_past(operator: Operator, values: Values) -> Values:
-    """The tightest thresholds that let these values through."""
-    return np.nextafter(values, np.float32(np.inf if operator == "<" else -np.inf))
-
-
 class Domain:
-    def __init__(self, shard: Shard, samples: dict[str, Sample]) -> None:
-        self.shard = shard
-        self.samples = samples
-        indexes: dict[Condition, int] = {}
-        alleles = [
-            indexes.setdefault(condition, ALWAYS + 1 + len(indexes))
-            for feature, (faulty, _) in samples.items()
-            for condition in _alleles(feature, faulty[_evenly(len(faulty), VALUES)])
-        ]
-        self.conditions = {index: condition for condition, index in indexes.items()}
+    """With slack, a row of any other label meets a condition if it comes close. See `Sample.thresholds`."""
+
+    def __init__(self, shard: Shard, label: int, samples: dict[str, Sample], slack: float) -> None:
+        self.shard, self.label, self.samples, self.slack = shard, label, samples, slack
+        pairs = [pair for feature, sample in samples.items() for pair in _alleles(feature, sample, slack)]
+        loosened = dict(pairs)
+        self.conditions = dict(enumerate(loosened, start=ALWAYS + 1))
+        indexes = {condition: index for index, condition in self.conditions.items()}
+        alleles = [indexes[condition] for condition, _ in pairs]
         self.alleles: Rules = np.array(alleles, np.int32).reshape(len(samples), len(OPERATORS), VALUES)
         """The index of the condition that each feature, operator and value stand for."""
         self.singles: Rules = np.arange(len(indexes) + 1, dtype=np.int32)[:, None]
         """Every condition, as a rule of its own."""
+
         self._edges = np.array([0, *(span.stop // WORD for span in shard.spans)])
+        own = [index for index, stratum in enumerate(shard.strata) if stratum.label == label]
+        start, stop = self._own = self._edges[own[0]], self._edges[own[-1] + 1]
         self._bitmaps = np.empty((len(self.singles), self._edges[-1]), np.uint64)
         self._bitmaps[ALWAYS] = kernel.pack(shard.real)
         for index, condition in self.conditions.items():
-            self._bitmaps[index] = kernel.pack(holds(condition, shard.columns[condition.feature]))
+            column = shard.columns[condition.feature]
+            self._bitmaps[index] = kernel.pack(holds(loosened[condition], column))
+            self._bitmaps[index, start:stop] = kernel.pack(
+                holds(condition, column[start * WORD : stop * WORD])
+            )
 
     def alone(self) -> Self:
         """The same domain, counting this rank's rows only."""
         own = copy.copy(self)
         own.shard = replace(self.shard, world=Alone())
+        vars(own).pop("overall_gain", None)
         return own
 
     def rule(self, indexes: Rules) -> Rule:
         return tuple(self.conditions[index] for index in indexes.tolist() if index != ALWAYS)
 
-    def counter(self, among: Rows) -> Callable[[Rules], Counts]:
+    def counter(self, among: Rows, *, faulty_only: bool = False) -> Callable[[Rules], Counts]:
         """A function that counts which of these rows each rule matches, on all ranks together."""
-        mask = kernel.pack(among)
-        return lambda rules: self.shard.world.total(kernel.count(self._bitmaps, rules, mask, self._edges))
+        mask, edges = kernel.pack(among), self._edges.clip(*self._own) if faulty_only else self._edges
+        return lambda rules: self.shard.world.total(kernel.count(self._bitmaps, rules, mask, edges))
 
     def gain(self, weights: Weights, among: Rows) -> Floats:
         """Each feature's information gain: that of its best single condition."""
@@ -102,16 +111,28 @@ class Domain:
         # Logarithms may differ in the last bit between hosts, and every rank must breed alike.
         return self.shard.world.broadcast(information[self.alleles].max(axis=(1, 2)))
 
+    @cached_property
+    def overall_gain(self) -> Floats:
+        return self.gain(by_window(self.shard.strata, self.label), self.shard.real)
 
-def _alleles(feature: str, values: Values) -> list[Condition]:
-    below = [Condition(feature, "<", value) for value in just_past("<", values).tolist()]
-    above = [Condition(feature, ">", value) for value in just_past(">", values).tolist()]
-    # Only a count or a status code recurs exactly. For other values, `==` stands for the looser bound.
-    looser = above[: VALUES // 2] + below[VALUES // 2 :]
-    equal = [
-        Condition(feature, "==", value) if value.is_integer() and (values == value).sum() > 1 else bound
-        for value, bound in zip(values.tolist(), looser, strict=True)
-    ]
+
+def _alleles(feature: str, sample: Sample, slack: float) -> list[tuple[Condition, Condition]]:
+    """For each operator and value, the condition, and the same with slack."""
+    picks = _evenly(len(sample.faulty), VALUES)
+
+    def bounds(operator: Operator) -> list[tuple[Condition, Condition]]:
+        tight, loose = (sample.thresholds(operator, share)[picks].tolist() for share in (0, slack))
+        return [
+            (Condition(feature, operator, one), Condition(feature, operator, other))
+            for one, other in zip(tight, loose, strict=True)
+        ]
+
+    below, above, values = bounds("<"), bounds(">"), sample.faulty[picks].tolist()
+    # Only a count or a status code recurs exactly. For other values, `==` stands for the wider bound.
+    equal = above[: VALUES // 2] + below[VALUES // 2 :]
+    for place, value in enumerate(values):
+        if value.is_integer() and values.count(value) > 1:
+            equal[place] = (Condition(feature, "==", value),) * 2
     return below + above + equal
 
 

@@ -14,8 +14,8 @@ from rulesift_miner.anomaly.domain import OPERATORS, VALUES
 from rulesift_miner.anomaly.fitness import Floats
 from rulesift_miner.anomaly.kernel import ALWAYS, Rules
 
-GENE = np.dtype([("weight", np.float16), ("operator", np.uint8), ("value", np.uint8), ("gain", np.float32)])
-"""`operator` and `value` are indexes into the domain. `gain` is the information gain of the gene's feature."""
+GENE = np.dtype([("weight", np.float32), ("operator", np.uint8), ("value", np.uint8), ("gain", np.float16)])
+"""`operator` and `value` index the domain. `gain` is the feature's information gain, against the mean."""
 
 EXPRESSED = 0.5
 """A gene is a condition of its rule when its weight is at least this."""
@@ -43,7 +43,7 @@ def evolve(alleles: Rules, gain: Floats, fitness: Fitness, breeding: Breeding, r
     stale = 0
     for _ in range(breeding.generations):
         champion, record = population[scores.argmax()], scores.max()
-        mothers, fathers = (population[select(scores, breeding.selection, rng)] for _ in range(2))
+        mothers, fathers = (population.take(select(scores, breeding.selection, rng), 0) for _ in range(2))
         population = cross(mothers, fathers, breeding.crossover, rng)
         mutate(population, breeding.mutation, rng)
         population[0] = champion
@@ -73,31 +73,30 @@ def select(scores: Floats, chance: float, rng: Generator) -> NDArray[np.int64]:
 
 def cross(mothers: Population, fathers: Population, chance: float, rng: Generator) -> Population:
     """Two-point crossover: each child has a stretch of its father's genes, and its mother's elsewhere."""
-    children, genes = mothers.shape
-    start, stop = rng.integers(genes + 1, size=(2, children, 1))
+    size, genes = mothers.shape
+    start, stop = rng.integers(genes + 1, size=(2, size, 1)) * (rng.random((size, 1)) < chance)
     stretch = (np.arange(genes) < start) != (np.arange(genes) < stop)
-    return np.where(stretch & (rng.random((children, 1)) < chance), fathers, mothers)
+    return np.where(stretch, fathers.view(np.uint64), mothers.view(np.uint64)).view(GENE)  # a gene is a word
 
 
 def mutate(population: Population, chance: float, rng: Generator) -> None:
     """Either a condition changes its weight, operator or value, or an informative gene is switched on."""
     mutants = np.flatnonzero(rng.random(len(population)) < chance)
-    expressed = population["weight"][mutants] >= EXPRESSED
-    pick = rng.random((len(mutants), 1)) * expressed.sum(axis=1, keepdims=True)
-    locus = (expressed.cumsum(axis=1) > pick).argmax(axis=1)
-    fresh = _random_genes(len(mutants), rng)
-    change = rng.integers(5, size=len(mutants))
-    for kind, field in enumerate(("weight", "operator", "value")):
-        chosen = change == kind
-        population[field][mutants[chosen], locus[chosen]] = fresh[field][chosen]
-    _switch_on(population, mutants[change > 2], rng)
+    fields = ("weight", "operator", "value")
+    change = rng.integers(len(fields) + 2, size=len(mutants))
+    for kind, field in enumerate(fields):
+        chosen = mutants[change == kind]
+        expressed = population["weight"][chosen] >= EXPRESSED
+        loci = (expressed * rng.random(expressed.shape, np.float32)).argmax(axis=1)
+        population[field][chosen, loci] = _random_genes(len(chosen), rng)[field]
+    _switch_on(population, mutants[change >= len(fields)], rng)
 
 
 def _found(gain: Floats, size: int, rng: Generator) -> Population:
     """Rules of up to three conditions: among many features, a long random rule would match nothing."""
     population = _random_genes((size, len(gain)), rng)
-    population["weight"] *= EXPRESSED * 0.99
-    population["gain"] = gain
+    population["weight"] *= EXPRESSED
+    population["gain"] = gain / (gain.mean() or 1)
     for founders in (size, size * 2 // 3, size // 3):
         _switch_on(population, np.arange(founders), rng)
     return population
@@ -105,8 +104,8 @@ def _found(gain: Floats, size: int, rng: Generator) -> Population:
 
 def _switch_on(population: Population, chromosomes: NDArray[np.intp], rng: Generator) -> None:
     """Favours informative features, but a feature that says nothing alone may say much beside another."""
-    gain = population["gain"][0].astype(float)
-    odds = gain + (gain.mean() or 1)
+    gain = population["gain"][0]
+    odds = gain.astype(float) + 1
     loci = rng.choice(len(odds), len(chromosomes), p=odds / odds.sum())
     genes = _random_genes(len(chromosomes), rng)
     genes["weight"], genes["gain"] = rng.uniform(EXPRESSED, 1, len(genes)), gain[loci]
@@ -115,7 +114,7 @@ def _switch_on(population: Population, chromosomes: NDArray[np.intp], rng: Gener
 
 def _random_genes(shape: int | tuple[int, int], rng: Generator) -> Population:
     genes = np.zeros(shape, GENE)
-    genes["weight"] = rng.random(shape)
+    genes["weight"] = rng.random(shape, np.float32)
     genes["operator"] = rng.integers(len(OPERATORS), size=shape)
     genes["value"] = rng.integers(VALUES, size=shape)
     return genes

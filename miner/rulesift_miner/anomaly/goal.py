@@ -1,4 +1,4 @@
-"""The default fitness: how much a rule adds to those found before it, less a price on each condition."""
+"""What the default method wants of its next rule: Matthews correlation, less a price on each condition."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from rulesift_miner.anomaly.kernel import ALWAYS, Rules
 from rulesift_miner.anomaly.shard import Rows, Rule
 from rulesift_miner.anomaly.strata import Counts, Weights
 
-CONDITION_COST = 0.015
+CONDITION_COST = 0.01
 """The Matthews correlation that a condition must add to be worth reading."""
 
 
@@ -22,16 +22,29 @@ class Goal:
         self.uncovered = self.shard.real & ~covered
         self.left, self._covered = self.shard.count(self.uncovered), self.shard.count(covered)
         self._count = domain.counter(self.uncovered)
+        self._count_faulty = domain.counter(self.uncovered, faulty_only=True)
         self._before = self._correlation(np.zeros_like(self.left))
 
+    def fitness(self, rules: Rules) -> Floats:
+        """What evolution selects on: each rule's own correlation with the fault, in the uncovered rows.
+
+        By `worth`, half of a good rule spoils the rules found so far, and would die out before it is whole.
+        """
+        return self.weights.confusion(self._count(rules), self.left).matthews - CONDITION_COST * _lengths(
+            rules
+        )
+
     def worth(self, matched: Counts, length: int | NDArray[np.intp]) -> Floats:
-        """The fitness of rules that match so many of the uncovered rows."""
+        """What rules that match so many of the uncovered rows would add to those found so far."""
         return self._correlation(matched) - self._before - CONDITION_COST * length
 
-    def fitness(self, rules: Rules) -> Floats:
-        lengths = np.count_nonzero(rules != ALWAYS, axis=1)
-        # A rule of no conditions scores 0, which would lure the population away from harder finds.
-        return np.where(lengths > 0, self.worth(self._count(rules), lengths), -np.inf)
+    def worths(self, rules: Rules, floor: float = -np.inf) -> Floats:
+        """A rule that would miss the floor even with no false match is ruled out by the few faulty rows."""
+        lengths = _lengths(rules)
+        hopeful = (lengths > 0) & (self.worth(self._count_faulty(rules), lengths) >= floor)
+        scores = np.full(len(rules), -np.inf)
+        scores[hopeful] = self.worth(self._count(rules[hopeful]), lengths[hopeful])
+        return scores
 
     def worth_of(self, rule: Rule) -> float:
         return float(self.worth(self.shard.count(self.rows(rule)), len(rule)))
@@ -47,3 +60,7 @@ class Goal:
 
     def _correlation(self, matched: Counts) -> Floats:
         return self.weights.confusion(self._covered + matched, self._covered + self.left).matthews
+
+
+def _lengths(rules: Rules) -> NDArray[np.intp]:
+    return np.asarray((rules != ALWAYS).sum(axis=1))

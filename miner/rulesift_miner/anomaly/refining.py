@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from rulesift_miner.anomaly.domain import just_past
 from rulesift_miner.anomaly.goal import CONDITION_COST, Goal
 from rulesift_miner.anomaly.kernel import ALWAYS, Rules
 from rulesift_miner.anomaly.shard import Rule
@@ -13,57 +12,63 @@ _RIVALS = 32
 """How many features may compete on margin for one place in a rule."""
 
 
-def refine(goal: Goal, evolved: Rules) -> Rule:
-    rule = goal.domain.rule(climb(goal, evolved))
-    for step in (widest, sharpest):
-        for place in range(len(rule)):
-            rule = (*rule[:place], step(goal, rule[place], _without(rule, place)), *rule[place + 1 :])
+def refine(goal: Goal, indexes: Rules) -> Rule:
+    for place in range(len(indexes)):
+        indexes = widest(goal, indexes, place)
+    rule = goal.domain.rule(indexes)
+    for place in range(len(rule)):
+        rule = _with(rule, place, sharpest(goal, rule[place], _without(rule, place)))
     rule = prune(goal, rule)
     for place in range(len(rule)):
         centred = gap(goal.shard, goal.weights, rule[place], goal.rows(_without(rule, place))).centred()
-        rule = (*rule[:place], centred, *rule[place + 1 :])
+        rule = _with(rule, place, centred)
     return rule
 
 
-def climb(goal: Goal, rule: Rules) -> Rules:
-    """Add, drop or replace one condition at a time, for as long as that helps."""
-    choices = goal.domain.singles
+def climb(goal: Goal, rule: Rules) -> tuple[float, Rules]:
+    """Add, drop or replace one condition at a time, for as long as that helps. Gives its worth too."""
+    score = float(goal.worths(rule[None])[0])
     while True:
-        rule = np.append(rule[rule != ALWAYS], np.int32(ALWAYS))
-        neighbours = np.where(np.eye(len(rule), dtype=bool)[:, None], choices, rule).reshape(-1, len(rule))
-        scores = goal.fitness(neighbours)
-        if scores.max() <= scores[-len(choices) + ALWAYS]:  # ALWAYS in the spare place is the rule itself
-            return rule
-        rule = neighbours[scores.argmax()]
+        rule = rule[rule != ALWAYS]
+        roomy = np.append(rule, np.int32(ALWAYS))
+        neighbours = np.concatenate([_variants(goal, roomy, place) for place in range(len(roomy))])
+        scores = goal.worths(neighbours, floor=score)
+        if scores.max() <= score:
+            return score, rule
+        score, rule = float(scores.max()), neighbours[scores.argmax()]
 
 
-def widest(goal: Goal, condition: Condition, rest: Rule) -> Condition:
-    """Of the conditions that do about as well in this place, the one that leaves most room for change.
+def widest(goal: Goal, rule: Rules, place: int) -> Rules:
+    """Of the conditions that do about as well in this place, take the one that leaves most room for change.
 
-    Many features may part the training rows equally well. The next incident will be a little different.
+    Many features may part the training rows equally well, and the next incident will be a little different.
     """
-    domain, among = goal.domain, goal.rows(rest)
-    scores = goal.worth(domain.counter(among)(domain.singles), 0)
+    domain, variants = goal.domain, _variants(goal, rule, place)
+    floor = float(goal.worths(rule[None])[0]) - CONDITION_COST
+    scores = goal.worths(variants, floor)
     by_feature = domain.alleles.reshape(len(domain.alleles), -1)
-    champions = by_feature[np.arange(len(by_feature)), scores[by_feature].argmax(axis=1)]
-    champions = champions[np.argsort(-scores[champions], kind="stable")][:_RIVALS]
-    rivals = champions[scores[champions] > scores[champions[0]] - CONDITION_COST].tolist()
+    best = by_feature[np.arange(len(by_feature)), scores[by_feature].argmax(axis=1)]
+    rivals = [index for index in best[np.argsort(-scores[best], kind="stable")] if scores[index] > floor]
+    among = goal.rows(domain.rule(np.delete(rule, place)))
 
     def merit(index: int) -> float:
         rival = domain.conditions[index]
         margin = gap(goal.shard, goal.weights, rival, among).margin(domain.samples[rival.feature])
         return float(scores[index]) + CONDITION_COST * margin
 
-    return domain.conditions[max(rivals, key=merit)] if len(rivals) > 1 else condition
+    winner: Rules = variants[max(rivals[:_RIVALS], key=merit) if len(rivals) > 1 else rivals[0]]
+    return winner
 
 
 def sharpest(goal: Goal, condition: Condition, rest: Rule) -> Condition:
     """The condition at its best threshold."""
     if condition.operator == "==":
         return condition
-    thresholds = just_past(condition.operator, np.unique(goal.domain.samples[condition.feature].faulty))
-    scores = goal.worth(sweep(goal.shard, condition, thresholds, goal.rows(rest)), 0)
-    return condition._replace(value=float(thresholds[scores.argmax()]))
+    sample = goal.domain.samples[condition.feature]
+    thresholds = np.stack([sample.thresholds(condition.operator, share) for share in (0, goal.domain.slack)])
+    tight, loose = sweep(goal.shard, condition, thresholds, goal.rows(rest))
+    scores = goal.worth(np.where(goal.weights.faulty > 0, tight, loose), 0)
+    return condition._replace(value=float(thresholds[0, scores.argmax()]))
 
 
 def prune(goal: Goal, rule: Rule) -> Rule:
@@ -74,6 +79,15 @@ def prune(goal: Goal, rule: Rule) -> Rule:
         if idle or (rest and goal.worth_of(rest) >= goal.worth_of(rule)):
             rule = rest
     return rule
+
+
+def _variants(goal: Goal, rule: Rules, place: int) -> Rules:
+    """The rule with each of the domain's conditions in this place, and with none."""
+    return np.where(np.arange(len(rule)) == place, goal.domain.singles, rule)
+
+
+def _with(rule: Rule, place: int, condition: Condition) -> Rule:
+    return (*rule[:place], condition, *rule[place + 1 :])
 
 
 def _without(rule: Rule, place: int) -> Rule:
