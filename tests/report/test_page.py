@@ -79,6 +79,12 @@ def test_a_rule_is_put_in_words_and_plotted_from_the_history(report):
     assert len(page.paths("threshold")) == 1
 
 
+def test_a_rule_that_gave_a_fault_the_wrong_name_is_not_passed_as_right(report):
+    labels = [FAULTS[0], Label(T + 900, T + 950, "sw1", "", "worm")]
+    page = report(run_of(incidents=INCIDENTS, labels=labels))
+    assert "Opened 2 incidents here, none false, but 1 during a fault of another name." in page.text
+
+
 def test_a_rule_that_missed_its_fault_is_plotted_there(report):
     assert "9k 1.5k" in report(run_of(labels=FAULTS)).text
 

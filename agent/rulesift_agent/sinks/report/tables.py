@@ -33,6 +33,7 @@ class RuleUse(NamedTuple):
     rule: AnomalyRule
     incidents: int
     false_incidents: int
+    misnamed: int  # incidents during faults that were all labelled otherwise
 
 
 class Compared(NamedTuple):
@@ -59,8 +60,11 @@ def fault_rules(run: Run) -> list[RuleUse]:
     """The active ones: first those that name a fault, and of each sort the busiest first."""
     incidents = Counter(incident.rule for incident in run.backtest.incidents)
     false = Counter(incident.rule for incident in run.backtest.false_incidents)
+    during = [(incident, fault.label.label) for fault in run.backtest.faults for incident in fault.incidents]
+    right = {incident.id for incident, label in during if incident.label in (label, NOVEL)}
+    misnamed = Counter({i.id: i.rule for i, _ in during if i.id not in right}.values())
     active = (rule for rule in run.rules.anomaly_rules if rule.state == "active")
-    uses = (RuleUse(rule, incidents[rule.id], false[rule.id]) for rule in active)
+    uses = (RuleUse(rule, incidents[rule.id], false[rule.id], misnamed[rule.id]) for rule in active)
     return sorted(uses, key=lambda use: (use.rule.label == NOVEL, -use.incidents, use.rule.label))
 
 
