@@ -65,6 +65,11 @@ def times(text, **options):
 GW = replace(SURICATA, sensor="gw")
 SPELLINGS = {
     "eve": (json.dumps(EVE), SURICATA),
+    "eve with no zone": (json.dumps(EVE | {"timestamp": "2024-03-05T14:30:15.25"}), SURICATA),
+    "eve over IPv6": (
+        json.dumps(EVE | {"src_ip": "FE80:0:0::0001", "dest_ip": "::ffff:10.0.0.2", "proto": "IPv6-ICMP"}),
+        replace(SURICATA, src_ip="fe80::1", src_port=None, dest_port=None, proto="IPV6-ICMP"),
+    ),
     "eve with a sensor name": (json.dumps(EVE | {"host": "gw"}), GW),
     "eve from a shipper": (json.dumps({"_source": EVE | {"host": {"name": "x"}}}), SURICATA),
     "eve with a byte-order mark and CR": (f"\ufeff{json.dumps(EVE)}\r", SURICATA),

@@ -5,7 +5,7 @@ from datetime import datetime
 import msgspec
 from msgspec import Struct
 
-from rulesift_agent.sources.formats.clock import Clock
+from rulesift_agent.sources.formats.clock import END_OF_TIME, Clock
 from rulesift_agent.sources.formats.fields import WITH_PORTS, Id, Port, address, protocol
 from rulesift_rules.alarm import Alarm
 
@@ -34,25 +34,28 @@ _decode = msgspec.json.Decoder(_Event, strict=False).decode
 
 
 def read_eve(line: bytes | msgspec.Raw, clock: Clock) -> Alarm | None:
+    """The hot path: a time with a zone and an IPv4 address, which need nothing done, cost no call."""
     event = _decode(line)
     if event.event_type != "alert":
         return None
-    alert = event.alert
-    if event.timestamp is None or alert is None or not (alert.signature or alert.signature_id):
+    alert, moment = event.alert, event.timestamp
+    if moment is None or alert is None or not (alert.signature or alert.signature_id):
         raise ValueError("an EVE alert needs a timestamp and a signature")
-    proto = protocol(event.proto)
+    if not (moment.tzinfo and 0 <= (time := moment.timestamp()) < END_OF_TIME):
+        time = clock.seconds(moment)
+    proto, src, dest = protocol(event.proto), event.src_ip, event.dest_ip
     has_ports = proto in WITH_PORTS
     return Alarm(
-        clock.seconds(event.timestamp),
+        time,
         alert.signature,
         "suricata",
         alert.gid,
         alert.signature_id,
         alert.severity or None,
-        event.host if isinstance(event.host, str) else "",
-        address(event.src_ip),
+        event.host if type(event.host) is str else "",
+        address(src) if ":" in src else src,
         event.src_port if has_ports else None,
-        address(event.dest_ip),
+        address(dest) if ":" in dest else dest,
         event.dest_port if has_ports else None,
         proto,
     )

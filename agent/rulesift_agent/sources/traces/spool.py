@@ -16,8 +16,8 @@ import polars as pl
 
 POSITION = "position"  # of a row among all that were added
 
-_RUN = 32 << 20  # bytes
-_BLOCKS_IN_RUN = 16
+_RUN = 8 << 20  # bytes
+_BLOCKS_IN_RUN = 8
 
 
 class _Block(NamedTuple):
