@@ -2,9 +2,11 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -18,7 +20,6 @@ from rulesift_miner.anomaly.strata import Counts, Weights, by_window
 from rulesift_miner.world import Alone
 from rulesift_rules.anomaly import Condition, Operator
 from rulesift_rules.job import Windows
-from rulesift_rules.matching import holds
 
 OPERATORS: tuple[Operator, ...] = ("<", ">", "==")
 VALUES = 16
@@ -71,23 +72,24 @@ class Domain:
         loosened = dict(pairs)
         self.conditions = dict(enumerate(loosened, start=ALWAYS + 1))
         indexes = {condition: index for index, condition in self.conditions.items()}
-        alleles = [indexes[condition] for condition, _ in pairs]
-        self.alleles: Rules = np.array(alleles, np.int32).reshape(len(samples), len(OPERATORS), VALUES)
+        alleles = np.array([indexes[condition] for condition, _ in pairs], np.int32)
+        self.alleles: Rules = alleles.reshape(len(samples), len(OPERATORS), VALUES)
         """The index of the condition that each feature, operator and value stand for."""
         self.singles: Rules = np.arange(len(indexes) + 1, dtype=np.int32)[:, None]
         """Every condition, as a rule of its own."""
 
         self._edges = np.array([0, *(span.stop // WORD for span in shard.spans)])
         own = [index for index, stratum in enumerate(shard.strata) if stratum.label == label]
-        start, stop = self._own = self._edges[own[0]], self._edges[own[-1] + 1]
+        self._own = self._edges[own[0]], self._edges[own[-1] + 1]
         self._bitmaps = np.empty((len(self.singles), self._edges[-1]), np.uint64)
         self._bitmaps[ALWAYS] = kernel.pack(shard.real)
-        for index, condition in self.conditions.items():
-            column = shard.columns[condition.feature]
-            self._bitmaps[index] = kernel.pack(holds(loosened[condition], column))
-            self._bitmaps[index, start:stop] = kernel.pack(
-                holds(condition, column[start * WORD : stop * WORD])
+        for feature, group in groupby(loosened, key=attrgetter("feature")):
+            tight = list(group)
+            column, bitmaps = shard.columns[feature], self._bitmaps[indexes[tight[0]] :]
+            kernel.mark(
+                column, ranges(loosened[condition] for condition in tight), bitmaps, 0, self._edges[-1]
             )
+            kernel.mark(column, ranges(tight), bitmaps, *self._own)
 
     def alone(self) -> Self:
         """The same domain, counting this rank's rows only."""
@@ -114,6 +116,16 @@ class Domain:
     @cached_property
     def overall_gain(self) -> Floats:
         return self.gain(by_window(self.shard.strata, self.label), self.shard.real)
+
+
+def ranges(conditions: Iterable[Condition]) -> Values:
+    """The lowest and highest single-precision value that meets each condition."""
+    _, operators, thresholds = zip(*conditions, strict=True)
+    below, above = (np.array(operators) == operator for operator in "<>")
+    value, endless = np.array(thresholds, np.float32), np.float32(np.inf)
+    low = np.where(below, -endless, np.where(above, np.nextafter(value, endless), value))
+    high = np.where(above, endless, np.where(below, np.nextafter(value, -endless), value))
+    return np.column_stack([low, high])
 
 
 def _alleles(feature: str, sample: Sample, slack: float) -> list[tuple[Condition, Condition]]:

@@ -20,6 +20,8 @@ GENE = np.dtype([("weight", np.float32), ("operator", np.uint8), ("value", np.ui
 EXPRESSED = 0.5
 """A gene is a condition of its rule when its weight is at least this."""
 
+_PROGRESS = 0.001  # of fitness. A smaller step only follows the noise in the rows.
+
 Population = NDArray[np.void]
 """Chromosomes by genes."""
 Fitness = Callable[[Rules], Floats]
@@ -48,7 +50,7 @@ def evolve(alleles: Rules, gain: Floats, fitness: Fitness, breeding: Breeding, r
         mutate(population, breeding.mutation, rng)
         population[0] = champion
         scores = fitness(express(population, alleles))
-        stale = 0 if scores.max() > record else stale + 1
+        stale = 0 if scores.max() > record + _PROGRESS else stale + 1
         if stale == breeding.patience:
             break
     return express(population[[scores.argmax()]], alleles)[0]

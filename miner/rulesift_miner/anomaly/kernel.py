@@ -5,6 +5,7 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -22,7 +23,42 @@ _BLOCK = 1024
 
 
 def pack(flags: NDArray[np.bool_]) -> Bits:
-    return np.packbits(flags).view(np.uint64)
+    return np.packbits(flags, bitorder="little").view(np.uint64)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _within(
+    typing_context: Any, values: Any, word: Any, low: Any, high: Any
+) -> tuple[Any, Callable[..., Any]]:
+    """One word of a bitmap. Compilers do not find the vector comparison whose result is already a word."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = ir.VectorType(ir.FloatType(), WORD)
+        data = context.make_array(values)(context, builder, args[0]).data
+        row = builder.load(builder.gep(builder.bitcast(data, lanes.as_pointer()), [args[1]]), align=4)
+        first = ir.Constant(ir.VectorType(ir.IntType(32), WORD), None)
+        lows, highs = (
+            builder.shuffle_vector(
+                builder.insert_element(lanes(None), end, ir.IntType(32)(0)), lanes(None), first
+            )
+            for end in args[2:]
+        )
+        inside = builder.and_(builder.fcmp_ordered(">=", row, lows), builder.fcmp_ordered("<=", row, highs))
+        return builder.bitcast(inside, ir.IntType(WORD))
+
+    return numba.uint64(values, numba.int64, numba.float32, numba.float32), emit
+
+
+@numba.njit(cache=True)  # type: ignore[untyped-decorator]
+def mark(
+    values: NDArray[np.float32], ranges: NDArray[np.float32], bitmaps: Bits, start: int, stop: int
+) -> None:
+    """Fill these words of one bitmap for each closed range, with the rows whose value lies in it."""
+    for block in range(start, stop, _BLOCK // 8):
+        for index in range(len(ranges)):
+            low, high = ranges[index, 0], ranges[index, 1]
+            for word in range(block, min(block + _BLOCK // 8, stop)):
+                bitmaps[index, word] = _within(values, word, low, high)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
