@@ -147,6 +147,11 @@ def of_port(feature: str) -> bool:
     return name in NOVELTY or (name.startswith("if") and name[2:3].isupper())
 
 
+def needs_range(feature: str) -> bool:
+    name, view = split(feature)
+    return name in NOVELTY or view == "_deviation"
+
+
 def describe(feature: str) -> str:
     """A feature in an operator's words."""
     quantity, view = split(feature)

@@ -4,13 +4,13 @@ from rulesift_rules.anomaly import Condition
 from rulesift_rules.features import (
     BLOCK_WINDOWS,
     MEAN_WINDOWS,
-    NOVELTY,
     PACKETS,
     RATIOS,
     USUAL_BLOCKS,
     USUAL_QUANTILE,
     VIEW_LEVELS,
     Level,
+    needs_range,
     of_port,
     split,
 )
@@ -50,7 +50,7 @@ class Translator:
 
     def _feature(self, feature: str) -> str:
         name, view = split(feature)
-        if view == "_deviation" or name in NOVELTY:
+        if needs_range(feature):
             raise InexpressibleError(f"{feature} rests on ranges that PromQL cannot compute")
         level, against_usual = VIEW_LEVELS[view]
         found = self._level(name, level)

@@ -73,13 +73,14 @@ class Batch(Struct, frozen=True, array_like=True):
         row_series, rest = self.row_series[rows], self.rest.take(rows, axis=1)
         used = np.bincount(row_series, minlength=len(self.series)) > 0
         filled = ~np.isnan(rest).all(axis=1)
+        columns = slice(None) if filled.all() else filled
         return Batch(
             list(compress(self.series, used.tolist())),
             (used.cumsum() - 1)[row_series],
             self.time[rows],
             list(compress(self.sources, filled.tolist())),
-            self.whole.take(rows, axis=1)[filled],
-            rest[filled],
+            self.whole[columns].take(rows, axis=1),
+            rest[columns],
         )
 
     def where(self, rows: Mask) -> "Batch":

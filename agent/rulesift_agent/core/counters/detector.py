@@ -5,10 +5,10 @@ import math
 from collections.abc import Iterable
 from typing import Self
 
+from rulesift_agent.core.counters.checkpoint import load, save
 from rulesift_agent.core.counters.incidents import Tracker
 from rulesift_agent.core.counters.sheet import Sheet
 from rulesift_agent.core.counters.windows import Windower
-from rulesift_agent.core.packing import pack, unpack
 from rulesift_agent.core.readings import Readings
 from rulesift_agent.core.results import Incident
 from rulesift_rules.anomaly import AnomalyRule
@@ -61,11 +61,12 @@ class Detector:
         return self._tracker.open_incidents()
 
     def checkpoint(self) -> bytes:
-        return pack((self._windower, self._tracker))
+        self._windower.tidy()
+        return save((self._windower, self._tracker))
 
     @classmethod
     def restore(cls, checkpoint: bytes, rules: Iterable[AnomalyRule]) -> Self:
-        windower, tracker = unpack(checkpoint, tuple[Windower, Tracker])
+        windower, tracker = load(checkpoint, tuple[Windower, Tracker])
         detector = cls(windower.window)
         detector._windower, detector._tracker, detector._rules = windower, tracker, by_precedence(rules)
         return detector

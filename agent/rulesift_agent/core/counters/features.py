@@ -1,6 +1,6 @@
 """The features of a recorded past, by the same path as live."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -9,15 +9,12 @@ from rulesift_agent.core.counters.sheet import Sheet
 from rulesift_agent.core.counters.windows import Windower
 from rulesift_agent.core.history import History
 from rulesift_agent.core.readings import Readings, Series
+from rulesift_rules.features import needs_range
 
 
-def sheets(history: History, devices: Collection[str] | None = None) -> Iterator[tuple[Sheet, Sheet]]:
-    """The devices' and the ports' features, oldest first."""
-    return _sheets(history.readings(devices), history.window)
-
-
-def _sheets(blocks: Iterable[Readings], window: float) -> Iterator[tuple[Sheet, Sheet]]:
-    windower, now = Windower.new(window), -np.inf
+def sheets(blocks: Iterable[Readings], window: float, wanted: Iterable[str]) -> Iterator[tuple[Sheet, Sheet]]:
+    """The devices' and the ports' sheets, oldest first, with the features to mine and those wanted."""
+    windower, now = Windower.new(window, ranges=any(map(needs_range, wanted))), -np.inf
     for block in blocks:
         if len(block.time):
             windower.add(block)
@@ -35,7 +32,7 @@ def feature_values(
     times: list[Floats] = [np.empty(0)]
     values = {name: [np.empty(0, np.float32)] for name in names}
     blocks = (block.of_series({series, Series(series.device)}) for block in history.readings([series.device]))
-    for pair in _sheets(blocks, history.window):
+    for pair in sheets(blocks, history.window, values):
         sheet = pair[bool(series.interface)]
         time: Floats = np.arange(sheet.span.first, sheet.span.end, dtype=np.float64) * history.window
         if time[0] >= end:

@@ -26,7 +26,7 @@ class Levels(NamedTuple):
 
 
 def levels(
-    bank: Bank, span: Span, planes: Mapping[str, Plane], polled: Mask, window: float
+    bank: Bank, span: Span, planes: Mapping[str, Plane], polled: Mask, window: float, ranges: bool
 ) -> Iterator[tuple[list[str], Levels]]:
     """Some quantities at a time, each level as windows x quantities x series."""
     bank.use(sorted(planes.keys() - STATES), span.end)
@@ -34,16 +34,19 @@ def levels(
     for memory in bank.memories(polled.size):
         now = np.concatenate([planes.get(name, blank) for name in memory.lanes], axis=1)
         least = np.repeat([mib.least_change(name) / window for name in memory.lanes], bank.width).astype("f4")
-        found = _levels(memory, span, now, np.tile(polled, len(memory.lanes)), least)
+        found = _levels(memory, span, now, np.tile(polled, len(memory.lanes)), least if ranges else None)
         shape = span.length, len(memory.lanes), bank.width
         yield memory.lanes, Levels._make(level.reshape(shape) for level in found)
 
 
-def _levels(memory: Memory, span: Span, now: Plane, polled: Mask, least: Plane) -> Levels:
+def _levels(memory: Memory, span: Span, now: Plane, polled: Mask, least: Plane | None) -> Levels:
+    """`least` is the smallest change that counts, or None if no ranges are wanted."""
     recent = moving_mean(with_past(memory, span, now, MEAN_WINDOWS), MEAN_WINDOWS)
     # A poll that gives no rate, as one answered from a cache, leaves the mean standing. No poll does not.
     before, mean = recent[:-1], np.where(polled, recent[1:], np.nan)
     usual = np.where(polled, _USUAL.push(memory, span, now), np.nan)
+    if least is None:
+        return Levels(now, mean, usual, *[np.broadcast_to(np.float32("nan"), now.shape)] * 2)
     low, high = -_LOW.push(memory, span, -mean), _HIGH.push(memory, span, mean)
     middle, leap = (low + high) * np.float32(0.5), np.abs(now - before)
     deviation = (mean - middle) / np.maximum(high - middle, np.maximum(_NOISE * np.abs(mean), least))

@@ -5,6 +5,7 @@ The sum is then measured against the peaks that it reaches on this series, so a 
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,8 +25,19 @@ LOOKS_BACK = STEP_WINDOWS * _LONGEST_PERIOD * (_PERIODS + 1)
 _SETTLED = Typical("settled", STEP_WINDOWS, blocks=12, share=1, least=2)
 
 
+class Margin(NamedTuple):
+    """A novelty of 1 is a sum of `least`, plus so many times its usual peak."""
+
+    least: int
+    times: int
+
+
+DEVICE_MARGIN = Margin(1, 1)
+PORT_MARGIN = Margin(2, 3)  # a site has dozens of ports to a device, and a port's counters all move together
+
+
 def novelty(
-    memory: Memory, span: Span, levels: Sequence[Levels], read: Mask, window: float
+    memory: Memory, span: Span, levels: Sequence[Levels], read: Mask, window: float, margin: Margin
 ) -> dict[str, Plane]:
     # The first step may hold a single reading, which is no range to leave.
     settled = read & ~np.isnan(_SETTLED.push(memory, span, np.where(read, 1, np.nan).astype(np.float32)))
@@ -39,5 +51,6 @@ def novelty(
         for excess in excesses:
             total += (np.log(np.minimum(np.fmax(excess, 1), _MOST)) * _UNITS).astype(np.int32).sum(axis=1)
         score = np.where(settled, total / _UNITS, np.nan).astype(np.float32)
-        scores[name] = score / (1 + Peak(name, steps, _PERIODS).push(memory, span, score))
+        peak = Peak(name, steps, _PERIODS).push(memory, span, score)
+        scores[name] = score / (margin.least + margin.times * peak)
     return scores

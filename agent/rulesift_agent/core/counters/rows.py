@@ -17,7 +17,7 @@ class Rows:
     ) -> None:
         """Each row comes with its series' slot and its window: its place in a plane of that shape."""
         order = np.argsort(slots, kind="stable")
-        self.batch = batch.take(order)
+        self.batch = batch.take(order) if (np.diff(slots) < 0).any() else batch
         self.time: Floats = self.batch.time
         self.slots = slots[order]
         self.shape = shape

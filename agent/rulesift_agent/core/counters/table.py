@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from rulesift_agent.core.counters.breaks import latest_breaks
 from rulesift_agent.core.counters.levels import Levels, levels
 from rulesift_agent.core.counters.memory import Bank, Floats, Memory
-from rulesift_agent.core.counters.novelty import LOOKS_BACK, novelty
+from rulesift_agent.core.counters.novelty import LOOKS_BACK, Margin, novelty
 from rulesift_agent.core.counters.rates import Rates
 from rulesift_agent.core.counters.rows import Rows
 from rulesift_agent.core.counters.sheet import Sheet
@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 
 class Table(Struct):
     window: float
+    ranges: bool
+    margin: Margin
     slots: dict[Series, int] = {}  # in slot order
     banks: dict[str, Bank] = {}
     told: set[tuple[str, str]] = set()  # the devices and oddities that the log has named
@@ -65,14 +67,16 @@ class Table(Struct):
         read = np.zeros(rows.shape, bool)
         for name in planes.keys() - {"ifSpeed"}:
             read |= ~np.isnan(planes[name])
-        groups = list(levels(self._bank("levels"), span, planes, ~np.isnan(time), self.window))
+        groups = list(levels(self._bank("levels"), span, planes, ~np.isnan(time), self.window, self.ranges))
         by_name = {
             name: Levels._make(level[:, lane] for level in found)
             for names, found in groups
             for lane, name in enumerate(names)
         }
         plain = {name: planes[name] for name in STATES & planes.keys()}
-        plain |= novelty(self._memory("series"), span, [found for _, found in groups], read, self.window)
+        if self.ranges:
+            strayed = [found for _, found in groups]
+            plain |= novelty(self._memory("series"), span, strayed, read, self.window, self.margin)
         return Sheet(span, series, by_name, plain, np.where(read, time, np.nan))
 
     def _tell(self, oddity: str, odd: list[Series]) -> None:

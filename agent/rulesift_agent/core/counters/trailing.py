@@ -100,7 +100,9 @@ class Peak(NamedTuple):
         width = values.shape[1]
         present, summary = memory.of(f"{self.name} period"), memory.of(self.name)
         step = _blocks(span, STEP_WINDOWS, self.steps * (self.periods + 2))
-        maxima = _fold(np.fmax, np.nan, present, step, values)
+        # 8 significant bits are plenty here, and the zeros that replace the rest halve a checkpoint.
+        coarse = (values.view(np.uint32) & 0xFFFF0000).view(np.float32)
+        maxima = _fold(np.fmax, np.nan, present, step, coarse)
         if not step[-1]:
             return np.broadcast_to(summary.copy(), values.shape)
         steps = np.arange(len(maxima))

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from rulesift_agent.core.counters.batch import Batch
 from rulesift_agent.core.counters.memory import CELLS, Floats
-from rulesift_agent.core.counters.novelty import LOOKS_BACK
+from rulesift_agent.core.counters.novelty import DEVICE_MARGIN, LOOKS_BACK, PORT_MARGIN
 from rulesift_agent.core.counters.rates import longest_gap
 from rulesift_agent.core.counters.rows import Rows
 from rulesift_agent.core.counters.sheet import Sheet
@@ -50,13 +50,20 @@ class Windower(Struct):
     waiting: list[tuple[Batch, Batch]] = []  # the rows of devices, and of ports
 
     @classmethod
-    def new(cls, window: float) -> Self:
-        return cls(window, Table(window), Table(window))
+    def new(cls, window: float, ranges: bool = True) -> Self:
+        """Without `ranges` there are no novelty or deviation features, which are much of the work."""
+        return cls(window, Table(window, ranges, DEVICE_MARGIN), Table(window, ranges, PORT_MARGIN))
 
     def add(self, readings: Readings) -> None:
         batch = Batch.of(readings)
         is_port = np.array([bool(series.interface) for series in batch.series], bool)[batch.row_series]
         self.waiting.append((batch.where(~is_port), batch.where(is_port)))
+
+    def tidy(self) -> None:
+        """Join the waiting polls, which changes no result."""
+        if self.waiting:
+            devices, ports = map(Batch.join, zip(*self.waiting, strict=True))
+            self.waiting = [(devices, ports)]
 
     def first_open(self, now: float) -> int:
         return math.floor((now - min(_GRACE, self.window)) / self.window)
@@ -79,7 +86,8 @@ class Windower(Struct):
         self.closed = limit
         if not self.waiting:
             return
-        devices, ports = (self._due(Batch.join(parts), was_open) for parts in zip(*self.waiting, strict=True))
+        self.tidy()
+        devices, ports = (self._due(batch, was_open) for batch in self.waiting[0])
         later = devices.within(limit, math.inf)[0], ports.within(limit, math.inf)[0]
         self.waiting = [later] if any(batch.series for batch in later) else []
         for span in self._spans(devices, ports, limit):

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -14,7 +14,7 @@ from rulesift_agent.core.history import History, Label
 from rulesift_agent.core.results import Incident
 from rulesift_agent.retrain.faults.labels import occurrences, with_readings
 from rulesift_agent.retrain.faults.sample import choose_devices
-from rulesift_rules.anomaly import NORMAL, NOVEL
+from rulesift_rules.anomaly import NORMAL, NOVEL, AnomalyRule
 from rulesift_rules.times import show_duration
 
 _HELD_OUT = 1 / 4  # of the time, and of each label's occurrences
@@ -59,8 +59,10 @@ class Split:
         for groups in map(occurrences, self.faults.values() if holds_out else ()):
             self.held.update(*groups[max(1, len(groups) - math.ceil(_HELD_OUT * len(groups))) :])
 
-    def sheets(self) -> Iterator[tuple[Sheet, Sheet]]:
-        return sheets(self._history, self._devices) if self.faults else iter(())
+    def sheets(self, rules: Iterable[AnomalyRule]) -> Iterator[tuple[Sheet, Sheet]]:
+        """With the features to mine, and those that these rules name."""
+        wanted = [condition.feature for rule in rules for condition in rule.conditions]
+        return sheets(self._history.readings(self._devices) if self.faults else (), self.window, wanted)
 
     def backtest(self, label: str, incidents: Sequence[Incident]) -> Backtest:
         """On all of the history."""

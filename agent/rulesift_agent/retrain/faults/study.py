@@ -12,6 +12,7 @@ from rulesift_agent.retrain.faults.promotion import promote
 from rulesift_agent.retrain.faults.sample import LEFT_OUT, Sample
 from rulesift_agent.retrain.faults.split import Split
 from rulesift_rules.anomaly import NORMAL, AnomalyRule
+from rulesift_rules.matching import by_precedence
 from rulesift_rules.ruleset import RuleSet
 from rulesift_rules.starter import STARTER_RULES
 
@@ -27,8 +28,10 @@ class FaultStudy:
         self._split = split = Split(history, labels, memory, holds_out=running is not None)
         self._names = [NORMAL, *sorted(split.faults)]
         self._marks = Marks(split.labels, split.window)
+        active = by_precedence(self._rules) if split.holds_out else []
+        self._naming = [rule for rule in active if rule.label in split.faults]
         sample = Sample(self._names, memory)
-        for sheets in split.sheets():
+        for sheets in split.sheets(self._naming):
             for sheet in sheets:
                 self._add(sheet, sample)
         self.windows = sample.windows(split.window)
@@ -44,9 +47,8 @@ class FaultStudy:
         the rule its own mistakes, and to call it healthy would unlearn every fault that went unlabelled.
         """
         split, named = self._split, np.zeros(sheet.time.shape, bool)
-        for rule in self._rules if split.holds_out else ():
-            if rule.state == "active" and rule.label in split.faults:
-                named |= matching(rule, sheet)
+        for rule in self._naming:
+            named |= matching(rule, sheet)
         later = sheet.time >= split.later
         label = np.where(named | later, LEFT_OUT, 0).astype(np.int16)
         precious = np.zeros_like(named)

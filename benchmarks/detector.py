@@ -1,0 +1,78 @@
+"""What the fault detector costs live: 500 synthetic switches of 50 busy ports, with the starter rules.
+
+Times are CPU time. The peer is the least that any poller does with these polls: a Python loop that
+subtracts each counter from its last value.
+"""
+
+import resource
+import time
+from statistics import median
+
+import psutil
+
+from benchmarks.synthetic_polls import Switch
+from rulesift_agent.core.counters.detector import Detector
+from rulesift_agent.core.readings import Readings, Series
+from rulesift_rules.starter import STARTER_RULES
+
+DEVICES, PORTS, WINDOW, WINDOWS = 500, 50, 30, 90
+START = 1_700_000_400.0
+MB = 1e6
+
+
+def subtract(
+    poll: Readings, last: dict[tuple[Series, str], int], rates: dict[tuple[Series, str], float]
+) -> None:
+    for name, column in poll.columns.items():
+        for series, value, known in zip(
+            poll.series, column.values.tolist(), column.known.tolist(), strict=True
+        ):
+            if known:
+                rates[series, name] = (value - last.get((series, name), value)) / WINDOW
+                last[series, name] = value
+
+
+def peer_seconds(switches: list[Switch], now: float) -> float:
+    polls, last, rates = [switch.poll(now) for switch in switches], {}, {}
+    for _ in range(2):
+        began = time.process_time()
+        for poll in polls:
+            subtract(poll, last, rates)
+    return time.process_time() - began
+
+
+def main() -> None:
+    switches = [Switch(f"switch{n}", PORTS, n, START - WINDOW) for n in range(DEVICES)]
+    detector, before = Detector(WINDOW), psutil.Process().memory_info().rss
+    detector.use(STARTER_RULES)
+    adds, closes, incidents = [], [], set()
+    for window in range(WINDOWS):
+        now, spent = START + window * WINDOW, 0.0
+        for switch in switches:
+            poll, began = switch.poll(now + 1), time.process_time()
+            detector.add(poll)
+            spent += time.process_time() - began
+        began = time.process_time()
+        incidents |= {incident.id for incident in detector.advance(now + WINDOW + 5)}
+        closes.append(time.process_time() - began)
+        adds.append(spent)
+    held, peak = psutil.Process().memory_info().rss - before, _peak() - before
+    began = time.process_time()
+    size = len(detector.checkpoint())
+    saving = time.process_time() - began
+    checkpoint_peak = _peak() - before
+    ours, peer = median(adds) + median(closes), peer_seconds(switches, START + WINDOWS * WINDOW)
+    print(f"{DEVICES * PORTS:,} ports, {WINDOWS} windows, {len(incidents)} incidents")
+    print(f"a poll:       {median(adds) / DEVICES * 1e3:.2f} ms")
+    print(f"window close: {median(closes):.2f} s, at worst {max(closes):.2f} s")
+    print(f"memory:       {held / MB:.0f} MB, at peak {peak / MB:.0f} MB")
+    print(f"checkpoint:   {size / MB:.0f} MB in {saving:.2f} s, at peak {checkpoint_peak / MB:.0f} MB")
+    print(f"a window:     {ours:.2f} s, {ours / peer:.2f} times a bare subtraction loop's {peer:.2f} s")
+
+
+def _peak() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+
+if __name__ == "__main__":
+    main()
