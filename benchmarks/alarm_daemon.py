@@ -1,7 +1,7 @@
 """From EVE file to durable verdict on the real daemon, with 1,000 suppressions, against `json.loads`.
 
-The alarms are synthetic. The clock stops when the daemon's counter, which counts only what is committed,
-reaches them all and the kept ones are in the output file. CPU time is the whole daemon's.
+The alarms are synthetic. The clock stops when the store holds the last verdict and the kept alarms are
+in the output file. CPU time is the whole daemon's.
 
     python -m benchmarks.alarm_daemon [ALARMS]
 """
@@ -13,12 +13,14 @@ import time
 from itertools import product
 from pathlib import Path
 
+import polars as pl
 import psutil
 
 from benchmarks.alarm_log import eve_lines, synthetic_log
+from rulesift_agent.store.state import Store
 from rulesift_rules.ruleset import RuleSet, dump_rules
 from rulesift_rules.suppression import Match, Suppression
-from tests.service.daemon import Daemon, daemon
+from tests.service.daemon import daemon
 
 SIGNATURES = 200
 REGIONS = [
@@ -46,39 +48,39 @@ def parsing_seconds(path: Path) -> float:
     return time.process_time() - began
 
 
-def finished(running: Daemon, total: int) -> bool:
-    """One scrape, read as text: asking must cost the daemon and this process as little as it can."""
-    samples = [line.rpartition(" ") for line in running.get("/metrics")[1].splitlines()]
-
-    def value(prefix: str) -> float:
-        return sum(float(number) for name, _, number in samples if name.startswith(prefix))
-
-    kept = sum(float(number) for name, _, number in samples if 'verdict="kept"' in name)
-    return value("rulesift_alarms_total") == total and value("rulesift_delivered_alarms_total") == kept
+def finished(store: Store, total: int) -> bool:
+    return store.alarms.find(str(total)) is not None and not any(store.outbox.pending_by_receiver().values())
 
 
-def main(size: int = 500_000) -> None:
-    log = synthetic_log(size, SIGNATURES)
+def measure(log: pl.DataFrame, bare: bool) -> None:
     with tempfile.TemporaryDirectory() as name:
         staged, followed, rules, kept = (
             Path(name, file) for file in ("new", "eve.json", "rules.yaml", "kept")
         )
         with staged.open("wb") as file:
-            file.writelines(eve_lines(log))
+            file.writelines(eve_lines(log, bare))
         rules.write_text(dump_rules(suppressions()))
         parsing = parsing_seconds(staged)
         with daemon(Path(name), rules=rules, alarms={"files": [followed]}, outputs={"file": kept}) as running:
             process = psutil.Process(running.process.pid)
             began, cpu_before = time.monotonic(), sum(process.cpu_times()[:2])
             staged.rename(followed)
-            while not finished(running, len(log)):
-                time.sleep(0.5)
+            with running.store() as store:
+                while not finished(store, len(log)):
+                    time.sleep(0.05)
             wall, cpu = time.monotonic() - began, sum(process.cpu_times()[:2]) - cpu_before
             suppressed = running.metric("rulesift_alarms_total", verdict="suppressed")
-    print(f"{len(log):,} alarms, {suppressed / len(log):.0%} suppressed")
-    print(f"json.loads: {len(log) / parsing:,.0f} a CPU-second")
-    print(f"daemon: {len(log) / cpu:,.0f} a CPU-second, {parsing / cpu:.2f} of json's rate")
-    print(f"daemon: {len(log) / wall:,.0f} a second, {parsing / wall:.2f} of json's rate")
+        length = followed.stat().st_size // len(log)
+    print(f"{len(log):,} alarms of {length} bytes, {suppressed / len(log):.0%} suppressed")
+    print(f"  json.loads: {len(log) / parsing:,.0f} a CPU-second")
+    print(f"  daemon: {len(log) / cpu:,.0f} a CPU-second, {parsing / cpu:.2f} of json's rate")
+    print(f"  daemon: {len(log) / wall:,.0f} a second, {parsing / wall:.2f} of json's rate")
+
+
+def main(size: int = 500_000) -> None:
+    log = synthetic_log(size, SIGNATURES)
+    measure(log, bare=False)
+    measure(log, bare=True)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,19 @@ from rulesift_rules.times import DAY, HOUR, iso
 START, DAYS = 1_700_006_400, 8  # from a midnight
 FIELDS = Alarm.__struct_fields__[:-1]
 _ATTACK_SHARE = 0.02
+_METADATA = {"created_at": ["2020_01_01"], "updated_at": ["2024_01_01"], "signature_severity": ["Minor"]}
+_APPLICATION = {
+    "app_proto": "http",
+    "tx_id": 0,
+    "direction": "to_server",
+    "http": {
+        "hostname": "example.org",
+        "url": "/index.html",
+        "http_user_agent": "curl/8.5.0",
+        "http_method": "GET",
+    }
+    | {"protocol": "HTTP/1.1", "http_content_type": "text/html", "status": 200, "length": 1256},
+}
 
 
 def synthetic_log(size: int, signatures: int, seed: int = 0) -> pl.DataFrame:
@@ -74,8 +87,8 @@ def alarms_of(log: pl.DataFrame) -> list[Alarm]:
     return [Alarm(*row) for row in log.select(FIELDS).iter_rows()]
 
 
-def eve_lines(log: pl.DataFrame) -> Iterator[bytes]:
-    """As Suricata writes an alert with no payload and no application layer: the quickest kind to parse."""
+def eve_lines(log: pl.DataFrame, bare: bool) -> Iterator[bytes]:
+    """No payload. Bare alerts also lack rule metadata and an application layer: the quickest to parse."""
     for number, row in enumerate(log.iter_rows(named=True)):
         time = iso(row["time"]).replace("Z", "+0000")
         event = {"timestamp": time, "flow_id": 10**15 + number, "in_iface": "eth0", "event_type": "alert"}
@@ -89,4 +102,7 @@ def eve_lines(log: pl.DataFrame) -> Iterator[bytes]:
         event["flow"] = {"pkts_toserver": 4, "pkts_toclient": 3, "bytes_toserver": 412, "bytes_toclient": 206}
         event["flow"]["start"] = time
         event["host"] = row["sensor"]
+        if not bare:
+            event["alert"]["metadata"] = _METADATA
+            event |= _APPLICATION
         yield json.dumps(event, separators=(",", ":")).encode() + b"\n"

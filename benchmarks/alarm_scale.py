@@ -24,7 +24,7 @@ from rulesift_rules.ruleset import RuleSet
 
 
 def parsing_seconds(log: pl.DataFrame) -> float:
-    lines, seconds = eve_lines(log), 0.0
+    lines, seconds = eve_lines(log, bare=True), 0.0
     while batch := [line.decode() for line in islice(lines, 10_000)]:
         began = time.process_time()
         for line in batch:

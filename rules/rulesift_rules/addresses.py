@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from operator import attrgetter
 from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
 
-from rulesift_rules.extents import Extent, complement, point, size
+from rulesift_rules.extents import Extent, complement, covers, point, size
 from rulesift_rules.trees import Name, Node, Tree
 
 _V6 = 1 << 128  # the key of `::`; a multiple of every prefix's size, so that masking works on keys
@@ -23,9 +23,9 @@ class Addresses(Tree):
 
     def __init__(self, networks: Mapping[str, Extent], internal: Extent) -> None:
         external = complement(internal, 0, _END)
-        sides = [Node("internal", internal, 4), Node("external", external, 4)]
+        self._sides = [Node("internal", internal, 4), Node("external", external, 4)]
         super().__init__(
-            [*(Node(name, extent, _height(extent)) for name, extent in networks.items()), *sides]
+            [*(Node(name, extent, _height(extent)) for name, extent in networks.items()), *self._sides]
         )
         self.height = 10  # so high that two clusters, one on each side, always beat one that spans both
 
@@ -43,6 +43,8 @@ class Addresses(Tree):
             return [_host(key)]
         steps = enumerate(_HOST_BITS[AF_INET if key < _V6 else AF_INET6])
         leaf, *wider = (_prefix(key, bits, height) for height, bits in steps)
+        (side,) = (side.extent for side in self._sides if covers(side.extent, leaf.extent))
+        wider = [prefix for prefix in wider if covers(side, prefix.extent)]  # 192.0.0.0/8 lies on both
         return [leaf, *sorted([*self._groups.values(), *wider], key=attrgetter("height"))]
 
     def _parse(self, name: Name) -> Extent:

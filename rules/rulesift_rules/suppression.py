@@ -40,6 +40,8 @@ class Match(Struct, frozen=True, kw_only=True, omit_defaults=True):
     days: str | None = None
 
     def __post_init__(self) -> None:
+        if self.sensor == ():
+            raise ValueError("lists no sensor; leave `sensor` out to match any")
         if isinstance(self.sensor, tuple) and len(self.sensor) == 1:
             structs.force_setattr(self, "sensor", self.sensor[0])
 

@@ -9,25 +9,35 @@ from rulesift_miner.clusters.space import Chromosome, Space
 _POPULATION = 24
 _MUTATION = 0.2  # for each gene
 _PATIENCE = 4  # generations without a better best
+_STARTS = 16
 _CLIMBERS = 4
 
 Fitness = Callable[[Chromosome], float]
 
 
 def best_cluster(space: Space, rng: np.random.Generator) -> Chromosome:
-    # Where alarms have little in common the best cluster is near the roots, so one climber starts there.
-    widest = tuple(path[-1] for path in space.stems[0])
-    starts = [*evolve(space, rng)[:_CLIMBERS], widest]
-    return max((climb(space, start, space.fitness) for start in starts), key=space.fitness)
+    finalists = _evolve(space, _founders(space, rng), rng)[:_CLIMBERS]
+    return max((climb(space, start, space.fitness) for start in finalists), key=space.fitness)
 
 
-def evolve(space: Space, rng: np.random.Generator) -> list[Chromosome]:
+def _founders(space: Space, rng: np.random.Generator) -> list[Chromosome]:
+    """Peaks climbed from the commonest alarms, from random nodes and from the roots.
+
+    Good clusters come both narrow and wide, with valleys between, and random founders soon agree on one kind.
+    """
+    leaves = _fittest(space, [tuple(path[0] for path in stem) for stem in space.stems])
+    raised = _fittest(space, generalised_alarms(space, 4 * _POPULATION, rng))
+    roots = tuple(path[-1] for path in space.stems[0])
+    starts = [*leaves[:_STARTS], *raised[:_STARTS], roots]
+    return _fittest(space, [climb(space, start, space.fitness) for start in starts] + raised)
+
+
+def _evolve(space: Space, population: list[Chromosome], rng: np.random.Generator) -> list[Chromosome]:
     """The last generation, fittest first."""
-    population = _survivors(space, generalised_alarms(space, 2 * _POPULATION, rng))
     stale = 0
     while stale < _PATIENCE:
         best = population[0]
-        population = _survivors(space, population + _offspring(space, population, rng))
+        population = _fittest(space, population + _offspring(space, population, rng))
         stale = stale + 1 if population[0] == best else 0
     return population
 
@@ -60,5 +70,5 @@ def _offspring(space: Space, population: list[Chromosome], rng: np.random.Genera
     return list(map(tuple, mutants.tolist()))
 
 
-def _survivors(space: Space, candidates: list[Chromosome]) -> list[Chromosome]:
+def _fittest(space: Space, candidates: list[Chromosome]) -> list[Chromosome]:
     return sorted(dict.fromkeys(candidates), key=space.fitness, reverse=True)[:_POPULATION]
