@@ -27,6 +27,20 @@ def test_a_backlog_pages_no_one_and_is_learned_from_soon(tmp_path, log):
         assert live.metric("rulesift_mining_last_success_timestamp_seconds") > 0
 
 
+def test_no_odd_line_stops_the_daemon_or_its_delivery(tmp_path, log):
+    alert = {"signature_id": 10**30, "gid": -(10**30), "signature": "\ud800", "severity": 2**64}
+    odd = [
+        eve(1, alert=alert),
+        eve(2, alert=alert | {"signature": "plain"}, dest_port=10**30),
+        eve(3, timestamp="9999-12-31T23:59:59.999999-2359"),
+        eve(4, timestamp="0001-01-01T00:00:00+2359"),
+        eve(5).replace(b"Test", b"\xff\x00"),
+    ]
+    with daemon(tmp_path, alarms={"files": [log]}) as live:
+        append(log, *odd, eve(6))
+        live.until(lambda: len(live.kept()) == 6)
+
+
 def test_suppressed_alarms_are_stored_and_can_be_sent_on(tmp_path, log, rules):
     rules.write_text(NOISE)
     with daemon(tmp_path, alarms={"files": [log]}, rules=rules) as live, live.store() as store:

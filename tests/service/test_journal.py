@@ -141,6 +141,14 @@ def test_a_replay_sees_one_moment_while_the_daemon_goes_on(feeder, store):
         assert pack(list(records)) == expected
 
 
+def test_an_idle_day_of_ticks_takes_little_room(feeder, store):
+    before = store.database.used_bytes()
+    times = START + np.random.default_rng(0).uniform(5, 5.01, 24 * 720).cumsum()
+    feeder.commit(START, *map(Tick, times.tolist()))
+    feeder.compact()
+    assert store.database.used_bytes() - before < 200_000
+
+
 def test_a_commit_that_fails_leaves_nothing(feeder, store):
     records = [Tick(START), alarms(START, 1)]
     with pytest.raises(Exception, match="NOT NULL"):

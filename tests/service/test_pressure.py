@@ -7,20 +7,23 @@ from contextlib import suppress
 
 import pytest
 
+from rulesift_agent.config.retention import Retention
 from rulesift_agent.core.pipeline import Pipeline
 from rulesift_agent.store.checkpoints import Checkpoint
+from rulesift_agent.store.retention import anchor_due, prune
+from rulesift_agent.store.state import Store
 from rulesift_rules.times import DAY
 from tests.processes import need_root, program
 from tests.service.daemon import Daemon, append, daemon, eve
 from tests.service.heater import HOT
-from tests.service.records import assert_replay_equals_live
+from tests.service.records import START, Feeder, alarms, assert_replay_equals_live
 
 
 @pytest.fixture
 def small_disk(tmp_path):
     need_root()
     (disk := tmp_path / "disk").mkdir()
-    if subprocess.run([program("mount"), "-t", "tmpfs", "-o", "size=8m", "tmpfs", disk]).returncode:
+    if subprocess.run([program("mount"), "-t", "tmpfs", "-o", "size=16m", "tmpfs", disk]).returncode:
         pytest.skip("cannot mount a tmpfs")
     yield disk
     subprocess.run([program("umount"), "--lazy", disk], check=True)
@@ -67,6 +70,26 @@ def test_a_stop_on_a_full_disk_says_so_and_loses_no_line(tmp_path, small_disk, l
     (small_disk / "filler").unlink()
     with live.running():
         live.until(lambda: [line["flow_id"] for line in live.kept()] == list(range(100)))
+
+
+def test_the_store_never_fills_its_disk_and_gives_up_little_when_another_does(small_disk):
+    def flood(batches):
+        for _ in range(batches):
+            feeder.commit(START, alarms(START, 1, raw=os.urandom(100_000)))
+            feeder.deliver()
+            if anchor_due(store, Retention(), START):
+                feeder.checkpoint()
+            for _ in prune(store, Retention(), START):
+                pass
+        return len(list(store.alarms.judged()))
+
+    with Store(small_disk / "state") as store:
+        feeder = Feeder(store)
+        held = flood(250)  # half as much again as the disk
+        assert held > 50
+        fill(small_disk)
+        assert flood(100) > 0.7 * held
+        assert assert_replay_equals_live(store)[0][-1].first_number == 350
 
 
 def test_a_step_of_the_clock_gives_no_false_rate_and_costs_no_history(tmp_path, heater, rules, store):

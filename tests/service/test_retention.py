@@ -75,6 +75,15 @@ def test_what_a_receiver_has_not_had_outlasts_any_limit(six_hours, store):
     assert len(list(store.alarms.judged())) == 40
 
 
+@pytest.mark.parametrize(("hours", "first_kept"), [((0, 1, 9999, 2, 5.5), 3), ((0, 5.5, -9999, 5.6), 0)])
+def test_an_anchor_set_under_a_wrong_clock_does_not_decide_the_cut(feeder, store, hours, first_kept):
+    for hour in hours:
+        feeder.commit(START + hour * HOUR)
+        feeder.checkpoint()
+    tidy(store, LAST_HOUR)
+    assert store.checkpoints.all()[0].time == START + hours[first_kept] * HOUR
+
+
 def test_retention_does_not_make_a_release_repeat(six_hours, store):
     assert store.outbox.release("noise") == 239
     six_hours.deliver()

@@ -34,16 +34,16 @@ class Delivery:
 
     async def start(self, receivers: Sequence[Receiver], tasks: asyncio.TaskGroup) -> None:
         positions = await self._worker.do(self._store.outbox.positions)
+        self._couriers = {}
         for receiver in receivers:
             counter = self._delivered.labels(receiver.name)
             courier = _Courier(receiver, positions[receiver.name], self._store, self._worker, counter)
             self._couriers[courier] = tasks.create_task(courier.run())
 
     async def finish(self) -> None:
-        couriers, self._couriers = self._couriers, {}
-        for courier in couriers:
+        for courier in self._couriers:
             courier.finish()
-        _, late = await asyncio.wait(couriers.values(), timeout=_FAREWELL)
+        _, late = await asyncio.wait(self._couriers.values(), timeout=_FAREWELL)
         for task in late:
             task.cancel()
 
@@ -79,8 +79,11 @@ class _Courier:
                     while await self._deliver():
                         pause = _FIRST_PAUSE
                     wait = _LOOK
-                except (DeliveryError, StoreError) as error:
-                    self._report(str(error))
+                except Exception as error:  # one receiver's fault must not stop the daemon
+                    problem = str(error) or type(error).__name__
+                    if not isinstance(error, DeliveryError | StoreError) and problem != self.health.problem:
+                        log.exception("%s failed", self.receiver.name)
+                    self._report(problem)
                     wait, pause = pause, min(2 * pause, _LONGEST_PAUSE)
                 if last_round:
                     return

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from prometheus_client import CollectorRegistry, ProcessCollector
 
+from rulesift_agent.config.file import Config
 from rulesift_agent.core.records import Record, RulesChanged, Settings
 from rulesift_agent.core.results import Outcome
 from rulesift_agent.daemon.delivery import Delivery
@@ -18,7 +19,7 @@ from rulesift_agent.daemon.results import ResultMetrics
 from rulesift_agent.daemon.retraining import Retraining
 from rulesift_agent.daemon.setup import Setup, adopt, load_setup
 from rulesift_agent.daemon.upkeep import Upkeep
-from rulesift_agent.daemon.waiting import Bell, Worker
+from rulesift_agent.daemon.waiting import Bell, Worker, every
 from rulesift_agent.daemon.writer import Writer
 from rulesift_agent.retrain.order import Order
 from rulesift_agent.sinks.counters import CounterExport
@@ -40,7 +41,7 @@ def serve(path: Path) -> None:
     setup = load_setup(path)
     with Store(setup.config.state_dir) as store, store.daemon_lock(), ExitStack() as resources:
         try:
-            asyncio.run(Service(path, setup, store, resources).run())
+            asyncio.run(Service(path, setup.config, store, resources).run(setup))
         except* UserError as group:
             raise _first(group) from None
 
@@ -50,8 +51,9 @@ def _first(error: BaseException) -> BaseException:
 
 
 class Service:
-    def __init__(self, path: Path, setup: Setup, store: Store, resources: ExitStack) -> None:
-        self._path, self._setup, self._config = path, setup, setup.config
+    def __init__(self, path: Path, config: Config, store: Store, resources: ExitStack) -> None:
+        self._path = path
+        self._config = config
         self._store = store
         self._phase = "starting"  # empty while running
         self._hangup = Bell()
@@ -68,24 +70,21 @@ class Service:
         self._writer = Writer(store, self._inbox, writing, self._announce, registry)
         self._results = ResultMetrics(registry, self._writer.pipeline.open_incidents())
         self._delivery = Delivery(store, self._errands, registry)
-        self._upkeep = Upkeep(store, self._writer, tidying, self._config.retention, registry)
-        self._retraining = Retraining(store, self._errands, Order.of(self._config), registry)
+        self._upkeep = Upkeep(store, self._writer, tidying, config.retention, registry)
+        self._retraining = Retraining(store, self._errands, Order.of(config), registry)
         self._health = HealthBoard(store, self._errands, registry)
 
         ProcessCollector(registry=registry)
-        self._server = self._listen(self._config.metrics.listen)
+        self._server = self._listen(config.metrics.listen)
         resources.callback(lambda: self._server.close())
 
-    async def run(self) -> None:
+    async def run(self, setup: Setup) -> None:
         stop, loop = asyncio.Event(), asyncio.get_running_loop()
-        for number, act in (
-            (signal.SIGTERM, stop.set),
-            (signal.SIGINT, stop.set),
-            (signal.SIGHUP, self._hangup.set),
-        ):
-            loop.add_signal_handler(number, act)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGHUP})
-        outputs = await self._errands.do(self._prepare, self._setup)
+        loop.add_signal_handler(signal.SIGTERM, stop.set)
+        loop.add_signal_handler(signal.SIGINT, stop.set)
+        loop.add_signal_handler(signal.SIGHUP, self._hangup.set)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGHUP})  # the command held it back until now
+        outputs = await self._errands.do(self._prepare, setup)
         async with asyncio.TaskGroup() as tasks:
             writing = tasks.create_task(self._writer.run())
             await self._delivery.start(outputs, tasks)
@@ -105,35 +104,29 @@ class Service:
     async def _work(self, couriers: asyncio.TaskGroup) -> None:
         """Everything that stops before the last commit."""
         async with asyncio.TaskGroup() as tasks:
-            for part in (
-                self._upkeep.run(),
-                self._notifier.feed_watchdog(self._writer.stuck_for),
-                self._keep_reporting(),
-            ):
-                tasks.create_task(part)
-            self._results.use(self._writer.pipeline.running)
-            await self._apply()
-            for part in (
-                self._poller.run(),
-                self._alarms.run(),
-                self._retraining.run(),
-                self._keep_journaling(),
-            ):
-                tasks.create_task(part)
-            await self._alarms.started()
-            await self._report()
-            self._phase = ""
-            log.info(
-                "running, with state in %s and metrics on %s port %d",
-                self._store.folder,
-                *self._server.listen,
-            )
+            await self._start(tasks)
             while True:
                 problem = self._health.reload_problem
                 self._notifier.ready(f"reload refused: {problem}" if problem else "running")
                 await self._hangup.rung()
                 self._notifier.reloading()
                 await self._reload(couriers)
+
+    async def _start(self, tasks: asyncio.TaskGroup) -> None:
+        tasks.create_task(self._upkeep.run())
+        tasks.create_task(self._notifier.feed_watchdog(self._writer.stuck_for))
+        tasks.create_task(every(_LOOK, self._report))
+        self._results.use(self._writer.pipeline.running)
+        await self._apply()
+        tasks.create_task(every(_LOOK, self._journal_changes))
+        for part in self._poller, self._alarms, self._retraining:
+            tasks.create_task(part.run())
+        await self._alarms.started()
+        await self._report()
+        self._phase = ""
+        log.info(
+            "running, with state in %s and metrics on %s port %d", self._store.folder, *self._server.listen
+        )
 
     async def _reload(self, couriers: asyncio.TaskGroup) -> None:
         """All that can fail comes before anything is swapped."""
@@ -177,11 +170,6 @@ class Service:
         self._retraining.order = Order.of(self._config)
         self._upkeep.limits = self._config.retention
 
-    async def _keep_journaling(self) -> None:
-        while True:
-            await asyncio.sleep(_LOOK)
-            await self._journal_changes()
-
     async def _journal_changes(self) -> None:
         """Whatever affects results reaches the pipeline as a record, and so is replayed with the rest."""
         pipeline = self._writer.pipeline
@@ -195,11 +183,6 @@ class Service:
             await self._inbox.commit(running := RulesChanged(current.version, current.rules))
             self._results.use(running)
             log.info("rules version %d runs (%s: %s)", current.version, current.who, current.why)
-
-    async def _keep_reporting(self) -> None:
-        while True:
-            await asyncio.sleep(_LOOK)
-            await self._report()
 
     async def _report(self) -> None:
         devices = self._writer.pipeline.settings.addresses

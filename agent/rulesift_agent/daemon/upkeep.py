@@ -59,7 +59,7 @@ class Upkeep:
     async def checkpoint(self, anchor: bool = False) -> None:
         seq, state = await self._writer.checkpoint()
         self._checkpointed = time.monotonic(), self._writer.pipeline.alarms_seen
-        await self._worker.do(self._store.checkpoints.save, Checkpoint(seq, self._now(), anchor), state)
+        await self._worker.do(self._store.checkpoints.save, Checkpoint(seq, time.time(), anchor), state)
 
     async def _round(self) -> None:
         when, size = self._pruned
@@ -82,10 +82,11 @@ class Upkeep:
 
     async def _prune(self) -> None:
         if not self._writer.problem and await self._worker.do(
-            anchor_due, self._store, self.limits, self._now()
+            anchor_due, self._store, self.limits, time.time()
         ):
             await self.checkpoint(anchor=True)
-        steps = prune(self._store, self.limits, self._now())
+        # A system clock that leaps ahead must not age the whole history away.
+        steps = prune(self._store, self.limits, min(time.time(), time.monotonic() + self._clock_offset))
         while await self._worker.do(lambda: next(steps, True)) is None:
             pass
         size = await self._worker.do(self._store.database.used_bytes)
@@ -101,7 +102,3 @@ class Upkeep:
             compact(self._store.database, stream)
             if time.thread_time() > enough:
                 return
-
-    def _now(self) -> float:
-        """A system clock that leaps ahead must not age the whole history away."""
-        return min(time.time(), time.monotonic() + self._clock_offset)

@@ -1,7 +1,7 @@
-"""The two ways in which the daemon's tasks wait: for a thread, and for news."""
+"""How the daemon's tasks wait: for a thread, for news, and for their next turn."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TypeVar, TypeVarTuple
@@ -28,3 +28,9 @@ class Bell(asyncio.Event):
             async with asyncio.timeout(timeout):
                 await self.wait()
         self.clear()
+
+
+async def every(seconds: float, act: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        await asyncio.sleep(seconds)
+        await act()

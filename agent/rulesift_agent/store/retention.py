@@ -1,11 +1,13 @@
-"""Keeps the store within its age and size.
+"""Keeps the store within its age and size, and within its disk.
 
 History is cut only at an anchor, a checkpoint kept for the purpose, so what remains replays exactly.
 Behind the cut there stay labelled spans with the history that their baselines need, and whatever a
 receiver has yet to be sent. Work is done in short transactions, and yields after each.
 """
 
+import shutil
 from collections.abc import Iterator
+from itertools import takewhile
 
 from rulesift_agent.config.retention import Retention
 from rulesift_agent.core.counters.windows import REMEMBERED_WINDOWS
@@ -19,6 +21,7 @@ SLICES = 16
 _ROWS_PER_STEP = 64
 _PAGES_PER_STEP = 512
 _SPARE = 0.1  # the share of the file that may lie free, for new records to use
+_RESERVE = 512 << 20  # bytes of the disk, or a quarter of a small one, that the store leaves free
 
 _UNDELIVERED = "position > (SELECT min(position) FROM receivers)"
 _LABELLED = """EXISTS (SELECT 1 FROM labels
@@ -29,18 +32,30 @@ def anchor_due(store: Store, limits: Retention, now: float) -> bool:
     anchor = _anchors(store)[-1]
     sizes = (f"SELECT total(length(body)) FROM {table} WHERE seq > ?" for table in ("journal", "alarms"))
     grown = sum(store.database.value(sql, anchor.seq) for sql in sizes)
-    return bool(abs(now - anchor.time) >= limits.age / SLICES or grown >= limits.size / SLICES)
+    return bool(
+        abs(now - anchor.time) >= limits.age / SLICES or grown >= min(limits.size, _room(store)) / SLICES
+    )
 
 
 def prune(store: Store, limits: Retention, now: float) -> Iterator[None]:
     anchors = _anchors(store)
-    while len(anchors) > 1 and anchors[1].time <= now - limits.age:
-        del anchors[0]
-    for anchor in anchors:
-        yield from _cut(store, anchor)
-        if store.database.used_bytes() <= limits.size:
+    # An anchor that was set under a wrong clock neither holds up the cut nor takes younger history with it.
+    behind = takewhile(lambda anchor: not now - limits.age < anchor.time <= now, anchors)
+    first = max((n for n, anchor in enumerate(behind) if anchor.time <= now), default=0)
+    room = _room(store)
+    for n in range(first, len(anchors)):
+        yield from _cut(store, anchors[n])
+        finely_sliced = len(anchors) - n > SLICES / 2  # or a full disk could cost most of the history
+        if store.database.used_bytes() <= (min(limits.size, room) if finely_sliced else limits.size):
             break
-    yield from _shrink(store.database)
+    if limits.size < room:
+        yield from _shrink(store.database)
+
+
+def _room(store: Store) -> float:
+    """What the disk lets the store hold. If something else fills it, the store turns over within its file."""
+    disk, file = shutil.disk_usage(store.folder), store.database.path.stat().st_size
+    return max(file + disk.free - min(_RESERVE, disk.total / 4), (1 - _SPARE) * file)
 
 
 def _anchors(store: Store) -> list[Checkpoint]:
@@ -57,17 +72,12 @@ def _cut(store: Store, anchor: Checkpoint) -> Iterator[None]:
     untold = f"id IN (SELECT incident FROM outbox WHERE incident AND {_UNDELIVERED})"
     yield from _delete(database, "journal", anchor.seq, f"NOT {labelled_polls}")
     yield from _delete(database, "alarms", anchor.seq, f"NOT {waiting}")
-    yield from _delete(
-        database, "incidents", LAST, f"end < {anchor.time} AND NOT (open OR {labelled_incident} OR {untold})"
-    )
-    # The entries of alarms that are still stored stay, so that none of them is released twice.
+    bygone = f"end < {anchor.time} AND NOT (open OR {labelled_incident} OR {untold})"
+    yield from _delete(database, "incidents", LAST, bygone)
+    # The note of a release stays as long as its alarms do, so that none of them is released twice.
+    released = "released_rule IS NOT NULL AND alarms_seq IN (SELECT seq FROM alarms)"
     delivered = database.value("SELECT min(position) FROM receivers") or 0
-    yield from _delete(
-        database,
-        "outbox",
-        delivered,
-        "NOT EXISTS (SELECT 1 FROM alarms WHERE seq = alarms_seq AND released_rule IS NOT NULL)",
-    )
+    yield from _delete(database, "outbox", delivered, f"NOT ({released})")
     if anchor.seq:
         yield from _trim_series(database)
 
@@ -77,12 +87,9 @@ def _delete(database: Database, table: str, last: int, condition: str) -> Iterat
     find = f"SELECT rowid FROM {table} WHERE rowid > ? AND rowid <= ? AND {condition} ORDER BY rowid LIMIT ?"
     after = 0
     while rows := database.rows(find, after, last, _ROWS_PER_STEP):
+        first, after = rows[0][0], rows[-1][0]
         with database.transaction():
-            database.rows(
-                f"DELETE FROM {table} WHERE rowid BETWEEN ? AND ? AND {condition}",
-                rows[0][0],
-                after := rows[-1][0],
-            )
+            database.rows(f"DELETE FROM {table} WHERE rowid BETWEEN ? AND ? AND {condition}", first, after)
         yield
 
 

@@ -81,7 +81,7 @@ CREATE TABLE labels (
     label TEXT NOT NULL,
     time REAL NOT NULL,
     who TEXT NOT NULL,
-    UNIQUE (start, end, device, interface, label)
+    UNIQUE (device, start, end, interface, label)
 );
 
 CREATE TABLE cursors (name TEXT PRIMARY KEY, cursor BLOB NOT NULL);
