@@ -1,6 +1,6 @@
 """CPU time for each varbind: rulesift against Debian's prometheus-snmp-exporter, on one snmpd.
 
-Both read the same interface columns, 25 values a request, and render them in Prometheus's text format.
+Both read the same interface columns, as many at a time, and render them in Prometheus's text format.
 rulesift also reads its scalars and builds the pipeline's record. Rounds take turns; the median counts.
 Each side is charged for the varbinds that it says it received.
 """
@@ -19,7 +19,7 @@ import psutil
 import yaml
 
 from benchmarks.snmp_switch import V3, enter_namespace, switch
-from rulesift_agent.config.snmp import Credentials, Target
+from rulesift_agent.config.snmp import Credentials, Polling, Target
 from rulesift_agent.config.values import Secret
 from rulesift_agent.sinks.counters import CounterExport
 from rulesift_agent.sources.snmp import mib
@@ -32,10 +32,10 @@ POLLS = {"v2c": 50, "v3": 15}  # in a round
 
 def exporter_config():
     """Without name lookups, which would cost the exporter more."""
-    oids = {name: ".".join(map(str, (1, 3, *oid[1:]))) for name, oid in mib.PORTS.items()}
+    oids = {name: ".".join(map(str, (1, 3, *oid[1:]))) for name, oid in mib.LEAN_PORTS.items()}
     index = [{"labelname": "ifIndex", "type": "gauge"}]
     metrics = [{"name": name, "oid": oid, "type": "counter", "indexes": index} for name, oid in oids.items()]
-    module = {"walk": list(oids.values()), "metrics": metrics, "max_repetitions": 25}
+    module = {"walk": list(oids.values()), "metrics": metrics, "max_repetitions": Polling().max_varbinds}
     auth = {
         "security_level": "authPriv",
         "username": V3["user"],

@@ -91,11 +91,11 @@ def test_replies_cut_short_are_continued(agent):
     assert_true_rates(rig)
 
 
-def test_no_request_asks_for_more_than_25_values(agent):
+def test_no_request_asks_for_more_than_32_values(agent):
     agent.ports |= {n: Port(b"eth%d" % n) for n in range(4, 60)}
     rig = Rig(agent)
     assert len(rig.poll().ports) == 59
-    assert max(asked.size for asked in agent.asked) == 25
+    assert max(asked.size for asked in agent.asked) == 32
 
 
 def test_a_row_that_one_column_skips_is_fetched_by_itself(agent):
@@ -259,8 +259,8 @@ def test_an_agent_that_dies_in_a_poll_keeps_what_it_gave(agent):
         None if GET_BULK in [earlier.kind for earlier in agent.asked[:-1]] else agent.honest(asked)
     )
     sample = rig.poll()
-    assert (names(sample), sample.problems) == (["eth1"], ["no answer"])
-    assert [rig.rates(f"eth{n}")[-1] for n in (1, 2, 3)] == [M, None, None]
+    assert (names(sample), sample.problems) == (["eth1", "eth2"], ["no answer"])
+    assert [rig.rates(f"eth{n}")[-1] for n in (1, 2, 3)] == [M, 2 * M, None]
     with pytest.raises(PollError, match="no answer"):
         rig.poll()
     assert list(habits(rig.device)) == []

@@ -138,14 +138,27 @@ def test_64_bit_counters_that_stay_at_zero_give_way_by_port_and_direction(agent)
 def test_a_64_bit_counter_that_freezes_and_thaws_never_reads_as_zero_or_a_spike(agent):
     rig = Rig(agent)
     rig.poll(2)
-    frozen = agent.mib[*HC_IN_OCTETS, 1]
-    agent.edit = lambda mib: mib.update({(*HC_IN_OCTETS, 1): frozen})
+    frozen = {oid: cell for oid, cell in agent.mib.items() if cell[0] == COUNTER64 and oid[-1] == 1}
+    agent.edit = lambda mib: mib.update(frozen)
     rig.poll(3)
     del agent.edit
     assert interfaces(rig.poll(5))["eth1"]["bits"]["ifInOctets"] == 64
     rates = rig.rates("eth1")
     assert set(rates) == {None, M}
     assert rates[3:7] == [M] * 4
+    assert set(rig.rates("eth1", "ifInUcastPkts")) == {None, 1000}
+
+
+@pytest.mark.parametrize("stuck", [True, False])
+def test_32_bit_packet_counters_are_read_again_only_if_they_are_needed(agent, stuck):
+    if stuck:
+        agent.edit = lambda mib: mib.update({(*IF_X_TABLE, 7, 1): (COUNTER64, 0)})
+    rig = Rig(agent)
+    rig.poll()
+    agent.asked.clear()
+    rig.poll(2)
+    assert any((*IF_TABLE, 11) in asked.oids for asked in agent.asked) == stuck
+    assert rig.rates("eth1", "ifInUcastPkts") == [None, 1000, 1000]
 
 
 def test_each_port_gives_the_counters_that_it_has(agent):

@@ -89,7 +89,7 @@ class Polling(Struct, frozen=True, kw_only=True):
     interface_oids: dict[str, NumericOid] = {}  # columns indexed by ifIndex
     timeout: Duration | None = None  # for each try; None suits it to the interval
     retries: Annotated[int, Meta(ge=0, le=10)] = 2
-    max_varbinds: Annotated[int, Meta(ge=1, le=500)] = 25  # some agents skip rows in longer replies
+    max_varbinds: Annotated[int, Meta(ge=1, le=500)] = 32  # two ports; some agents skip rows above 55
 
     def __post_init__(self) -> None:
         if self.credentials and (self.community or self.version):

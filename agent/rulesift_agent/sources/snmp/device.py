@@ -50,7 +50,8 @@ class Device:
                     walker = Walker(session, self.limits, problems)
                     await walker.greet()
                     self.answered_from = session.stranger
-                    await self._read(walker, tables := Tables(self.target))
+                    tables = Tables(self.target, self.widths.any_narrow or self._inventory_due())
+                    await self._read(walker, tables)
         except PollError as error:
             problems.append(str(error))
         except TimeoutError:
@@ -74,8 +75,7 @@ class Device:
         if isinstance(uptime, int) and isinstance(self._last_uptime, int) and uptime < self._last_uptime:
             self._inventory = None
         self._last_uptime = uptime
-        due = self._inventory is None or time.monotonic() - self._inventory_time > _INVENTORY_AGE
-        if due:
+        if due := self._inventory_due():
             await self._read_inventory(walker)
         try:
             await walker.walk(tables.columns, tables.times)
@@ -88,6 +88,9 @@ class Device:
             await self._read_inventory(walker)
         await walker.walk(tables.processors)
         await walker.get(tables.extras)
+
+    def _inventory_due(self) -> bool:
+        return self._inventory is None or time.monotonic() - self._inventory_time > _INVENTORY_AGE
 
     async def _read_inventory(self, walker: Walker) -> None:
         identity, columns = blank(mib.IDENTITY), blank(mib.INVENTORY)

@@ -26,7 +26,7 @@ def habits(device: Device) -> Iterator[str]:
         yield "it does not answer GETBULK, so GETNEXT is used"
     if limits.varbinds < limits.max_varbinds:
         yield f"it fails on large requests, so {limits.varbinds} values are asked for at a time"
-    if device.widths.stuck:
+    if any(device.widths.stuck.values()):
         yield "some 64-bit counters stand still while the 32-bit ones move, so those are used"
 
 

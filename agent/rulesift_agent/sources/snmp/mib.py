@@ -62,3 +62,4 @@ PORTS = {
 # fmt: on
 
 TWINS = {name.replace("HC", ""): name for name in PORTS if "HC" in name}  # each 32-bit counter's 64-bit twin
+LEAN_PORTS = {name: oid for name, oid in PORTS.items() if not (name in TWINS and name.endswith("Pkts"))}

@@ -98,27 +98,41 @@ class Widths:
     """Chooses between each 32-bit counter and its 64-bit twin, by port and by counter.
 
     The 64-bit one is taken unless the port lacks it, or it stands still while the 32-bit one moves.
+    Most polls read both widths only of octets, so stuck octets put the port's packet counters in doubt too.
     """
 
     def __init__(self) -> None:
-        self.stuck: dict[tuple[str, Row], int] = {}  # with the polls that each has still to move in
-        self._last: Table = {}
+        self.stuck: dict[str, dict[Row, int]] = {name: {} for name in TWINS}  # with the polls left of parole
+        self.any_narrow = False  # a 32-bit twin is in use, so the next poll must read them all
+        self._last: dict[str, dict[Row, Value]] = {}
 
     def choose(self, table: Table) -> Table:
         """The table, with only the better of each pair of twins."""
+        for name in TWINS.keys() & table.keys():
+            self._compare(name, table[name], table[TWINS[name]])
         chosen = dict(table)
         for name, twin in TWINS.items():
-            narrow, wide = dict(table[name]), dict(table[twin])
-            last_narrow, last_wide = self._last.get(name, {}), self._last.get(twin, {})
-            for row, value in table[twin].items():
-                if value is None:
-                    continue
-                if value != last_wide.get(row, 0):
-                    if self.stuck and (polls := self.stuck.pop((name, row), 0)) > 1:
-                        self.stuck[name, row] = polls - 1
-                elif narrow.get(row) is not None and narrow[row] != last_narrow.get(row, 0):
-                    self.stuck[name, row] = _PAROLE
-                (wide if self.stuck and (name, row) in self.stuck else narrow).pop(row, None)
-            chosen[name], chosen[twin] = narrow, wide
-        self._last = table
+            doubted = set(self.stuck[name])
+            if name.endswith("Pkts"):
+                doubted.update(self.stuck["ifInOctets"], self.stuck["ifOutOctets"])
+            wide = {
+                row: value for row, value in table[twin].items() if value is not None and row not in doubted
+            }
+            chosen[twin] = wide
+            chosen[name] = {row: value for row, value in table.get(name, {}).items() if row not in wide}
+        self.any_narrow = any(chosen[name] for name in TWINS)
         return chosen
+
+    def _compare(self, name: str, narrow: dict[Row, Value], wide: dict[Row, Value]) -> None:
+        stuck, last_narrow, last_wide = (
+            self.stuck[name],
+            self._last.get(name, {}),
+            self._last.get(TWINS[name], {}),
+        )
+        for row, value in wide.items():
+            if value != last_wide.get(row, 0):
+                if (polls := stuck.pop(row, 0)) > 1:
+                    stuck[row] = polls - 1
+            elif narrow.get(row) not in (None, last_narrow.get(row, 0)):
+                stuck[row] = _PAROLE
+        self._last |= {name: narrow, TWINS[name]: wide}
