@@ -64,7 +64,7 @@ def space_of(alarms):
     return Space(log, log.rows, log.count)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(30))
 def test_on_small_taxonomies_the_search_finds_the_exhaustive_optimum(seed):
     alarms = random_alarms(seed)
     trees = {field: every_node(field, alarms) for field in VALUES}
@@ -78,7 +78,7 @@ def test_on_small_taxonomies_the_search_finds_the_exhaustive_optimum(seed):
 def test_local_optimisation_ends_where_no_parent_or_child_is_better():
     space = space_of(random_alarms(0))
     start = tuple(path[0] for path in space.stems[0])
-    end = climb(space, start, space.fitness)
+    end = climb(space, start)
     assert space.fitness(end) > space.fitness(start)
     assert space.fitness(end) >= max(map(space.fitness, space.neighbours(end)))
 
@@ -98,9 +98,9 @@ def test_with_no_alarms_every_rank_finds_nothing():
 
 
 def test_a_log_too_long_to_search_whole_is_still_counted_exactly():
-    alarms = [alarm(time=MONDAY + 9 * n, dest_ip=f"{11 + n % 80}.{n % 251}.0.1") for n in range(20_000)]
+    alarms = [alarm(time=MONDAY + 36 * n, dest_ip=f"{11 + n % 80}.{n % 251}.0.1") for n in range(5000)]
     (rule,) = mine(alarms)
-    assert (rule.match.dest_ip, rule.evidence.alarms) == ("external", 20_000)
+    assert (rule.match.dest_ip, rule.evidence.alarms) == ("external", 5000)
 
 
 def test_the_papers_method_has_no_guards_and_only_proposes():

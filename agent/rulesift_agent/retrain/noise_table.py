@@ -1,6 +1,7 @@
 """The alarm history as one table that fits in memory."""
 
 from collections.abc import Iterable
+from itertools import chain, islice
 from operator import attrgetter
 
 import polars as pl
@@ -13,6 +14,7 @@ _NUMBERS = ("gid", "sid", "severity", "src_port", "dest_port")
 _SCHEMA = pl.Schema(
     {"time": pl.Float64} | dict.fromkeys(_TEXT, pl.String) | dict.fromkeys(_NUMBERS, pl.Int64)
 )
+_BATCH = 4096  # a quiet sensor's alarms were stored a few at a time, and each frame has a cost
 _OVERHEAD = 8  # thinning and mining need several times the table's own size
 
 
@@ -20,7 +22,8 @@ def alarm_table(batches: Iterable[list[Alarm]], memory: int) -> pl.DataFrame:
     """A row stands for `count` alarms, which is more than 1 only once the history has had to be thinned."""
     budget = memory // _OVERHEAD
     parts, used = [_frame([])], 0.0
-    for batch in batches:
+    alarms = chain.from_iterable(batches)
+    while batch := list(islice(alarms, _BATCH)):
         parts.append(_frame(batch))
         used += parts[-1].estimated_size()
         if used > budget:

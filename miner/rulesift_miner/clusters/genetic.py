@@ -1,6 +1,5 @@
 """The genetic search for one cluster, and the local optimisation that finishes it."""
 
-from collections.abc import Callable
 
 import numpy as np
 
@@ -12,12 +11,10 @@ _PATIENCE = 4  # generations without a better best
 _STARTS = 16
 _CLIMBERS = 4
 
-Fitness = Callable[[Chromosome], float]
-
 
 def best_cluster(space: Space, rng: np.random.Generator) -> Chromosome:
     finalists = _evolve(space, _founders(space, rng), rng)[:_CLIMBERS]
-    return max((climb(space, start, space.fitness) for start in finalists), key=space.fitness)
+    return max((climb(space, start) for start in finalists), key=space.fitness)
 
 
 def _founders(space: Space, rng: np.random.Generator) -> list[Chromosome]:
@@ -29,7 +26,7 @@ def _founders(space: Space, rng: np.random.Generator) -> list[Chromosome]:
     raised = _fittest(space, generalised_alarms(space, 4 * _POPULATION, rng))
     roots = tuple(path[-1] for path in space.stems[0])
     starts = [*leaves[:_STARTS], *raised[:_STARTS], roots]
-    return _fittest(space, [climb(space, start, space.fitness) for start in starts] + raised)
+    return _fittest(space, [climb(space, start) for start in starts] + raised)
 
 
 def _evolve(space: Space, population: list[Chromosome], rng: np.random.Generator) -> list[Chromosome]:
@@ -42,11 +39,13 @@ def _evolve(space: Space, population: list[Chromosome], rng: np.random.Generator
     return population
 
 
-def climb(space: Space, chromosome: Chromosome, fitness: Fitness) -> Chromosome:
+def climb(space: Space, chromosome: Chromosome) -> Chromosome:
     """Step to the best parent or child until none improves."""
-    while (step := max([chromosome, *space.neighbours(chromosome)], key=fitness)) != chromosome:
+    while True:
+        step = max([chromosome, *space.neighbours(chromosome, space.fitness(chromosome))], key=space.fitness)
+        if step == chromosome:
+            return chromosome
         chromosome = step
-    return chromosome
 
 
 def generalised_alarms(space: Space, count: int, rng: np.random.Generator) -> list[Chromosome]:

@@ -12,7 +12,7 @@ import numpy as np
 from rulesift_miner.clusters.cluster import Cluster
 from rulesift_miner.clusters.evidence import evidence
 from rulesift_miner.clusters.funnelsort import funnelsort
-from rulesift_miner.clusters.genetic import climb, generalised_alarms
+from rulesift_miner.clusters.genetic import generalised_alarms
 from rulesift_miner.clusters.log import MAX_CLUSTERS, MIN_ALARMS, Log, Nodes
 from rulesift_miner.clusters.space import Chromosome, Space
 from rulesift_rules.suppression import Suppression
@@ -49,7 +49,7 @@ class _Search:
 
     def best(self) -> Nodes:
         evolved = [individual for _ in range(_ISLANDS) for individual in self._evolve()]
-        climbed = [climb(self._space, start, self._fitness) for start in self._ranked(evolved)[:_CLIMBERS]]
+        climbed = [self._optimise(start) for start in self._ranked(evolved)[:_CLIMBERS]]
         return self._space.decode(self._ranked(climbed)[0])
 
     def _evolve(self) -> list[Chromosome]:
@@ -63,6 +63,11 @@ class _Search:
             island = self._ranked(island + children)[:size]
             stale = stale + 1 if island[0] == best else 0
         return island
+
+    def _optimise(self, chromosome: Chromosome) -> Chromosome:
+        while (best := self._ranked([chromosome, *self._space.neighbours(chromosome)])[0]) != chromosome:
+            chromosome = best
+        return chromosome
 
     def _child(self, mother: Chromosome, father: Chromosome) -> Chromosome:
         cut, flip = self._rng.integers(self._bits, size=2).tolist()

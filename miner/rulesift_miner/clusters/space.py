@@ -4,6 +4,8 @@ A chromosome holds one node of each tree. Its fitness is the weight of the alarm
 by its breadth: the number of equally loud values that it takes to justify nodes so high in their trees.
 """
 
+import math
+from functools import reduce
 from itertools import pairwise
 
 import numpy as np
@@ -21,7 +23,7 @@ _SMALL_STEPS = {
     "days": 0.05,
 }
 _PROBES = 128  # alarms whose ancestors make up the trees; a node that none lies under is too light to win
-_MAX_ROWS = 16384  # more are sampled, so that a round's cost does not grow with the log
+_MAX_ROWS = 4096  # more are sampled, so that a round's cost does not grow with the log
 
 
 class Gene:
@@ -29,15 +31,16 @@ class Gene:
 
     def __init__(self, field: str, column: Column, rows: Rows, weights: NDArray[np.int64]) -> None:
         self.field = field
-        self.step = _SMALL_STEPS.get(field, _STEP)  # the breadth that each level adds
         self.nodes: list[Node | None] = []
         self.heights: list[int] = []
+        self.breadths: list[float] = []
+        self.bounds: list[float] = []  # the fitness that a node would have if no other gene limited it
         self.neighbours: list[list[int]] = []  # parent and children
         self._column = column
         self._ranks = column.ranks[rows]
         by_rank = np.bincount(self._ranks + 1, weights, column.ranks.max() + 2)
         self._weight_before = by_rank.cumsum()
-        self._weights: dict[Node | None, float] = {None: self._weight_before[-1]}
+        self._weights: dict[Node | None, float] = {None: float(self._weight_before[-1])}
         self._alleles: dict[Node | None, int] = {}
         self._paths: dict[int, list[int]] = {}
         self._masks: dict[int, NDArray[np.bool_]] = {}
@@ -68,13 +71,17 @@ class Gene:
             self._alleles[node] = len(self.nodes)
             self.nodes.append(node)
             self.heights.append(node.height if node else self._column.tree.height)
+            self.breadths.append(1 + self.heights[-1] * _SMALL_STEPS.get(self.field, _STEP))
+            self.bounds.append(self._weight(node) / self.breadths[-1])
             self.neighbours.append([])
         return self._alleles[node]
 
     def _weight(self, node: Node | None) -> float:
         if node and node not in self._weights:
             before = self._weight_before
-            self._weights[node] = sum(before[high] - before[low] for low, high in self._column.spans(node))
+            self._weights[node] = float(
+                sum(before[high] - before[low] for low, high in self._column.spans(node))
+            )
         return self._weights[node]
 
 
@@ -94,26 +101,26 @@ class Space:
         self._fitness: dict[Chromosome, float] = {}
 
     def weight(self, chromosome: Chromosome) -> int:
-        covered = np.ones(len(self._weights), bool)
-        for n, gene in self._varied:
-            covered &= gene.mask(chromosome[n])
-        return int(self._weights @ covered)
+        masks = [gene.mask(chromosome[n]) for n, gene in self._varied]
+        return int(self._weights @ reduce(np.logical_and, masks) if masks else self._weights.sum())
 
     def fitness(self, chromosome: Chromosome) -> float:
         if chromosome not in self._fitness:
-            fitness = float(self.weight(chromosome))
-            for n, gene in self._varied:
-                fitness /= 1 + gene.step * gene.heights[chromosome[n]]
-            self._fitness[chromosome] = fitness
+            self._fitness[chromosome] = self.weight(chromosome) / self._breadth(chromosome)
         return self._fitness[chromosome]
 
-    def neighbours(self, chromosome: Chromosome) -> list[Chromosome]:
-        """Those that differ in one node, by a step to its parent or to a child."""
+    def neighbours(self, chromosome: Chromosome, fitter_than: float = 0) -> list[Chromosome]:
+        """Those a step away, at one node's parent or child. Any too light to reach a fitness are skipped."""
+        needed = fitter_than * self._breadth(chromosome)
         return [
             (*chromosome[:n], allele, *chromosome[n + 1 :])
             for n, gene in self._varied
             for allele in gene.neighbours[chromosome[n]]
+            if gene.bounds[allele] * gene.breadths[chromosome[n]] > needed
         ]
+
+    def _breadth(self, chromosome: Chromosome) -> float:
+        return math.prod([gene.breadths[chromosome[n]] for n, gene in self._varied])
 
     def decode(self, chromosome: Chromosome) -> Nodes:
         picked = zip(self.genes, chromosome, strict=True)
