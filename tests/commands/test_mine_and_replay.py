@@ -1,5 +1,8 @@
+import html
 import json
 import random
+import re
+import shlex
 
 import pytest
 import yaml
@@ -89,11 +92,13 @@ def test_a_candidate_is_compared_with_the_running_rules(cli, mined, tmp_path):
     assert (figures["running"]["caught"], figures["candidate"]["caught"]) == (0, 4)
 
 
-def test_an_approval_in_a_rules_file_takes_effect(cli, mined, tmp_path):
+def test_the_command_in_the_report_approves_the_proposal(cli, mined, tmp_path):
     rules = tmp_path / "rules.yaml"
     rules.write_bytes((mined / "rules.yaml").read_bytes())
     [proposal] = cli("rules", "list", "--rules", rules, "--state", "proposed", "--json")["suppressions"]
-    cli("rules", "approve", proposal["id"], "--rules", rules)
+    cli("replay", mined / "alarms.csv", "--rules", rules, "--out", tmp_path)
+    [command] = re.findall(r"<pre>rulesift (.*)</pre>", (tmp_path / "report.html").read_text())
+    assert proposal["id"] in cli(*shlex.split(html.unescape(command)))
     cli("replay", mined / "alarms.csv", "--rules", rules, "--out", tmp_path)
     assert {row["sid"] for row in lines(tmp_path / "alarms.jsonl") if row["verdict"] == "kept"} == {
         1001,

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
+from msgspec import structs
 from typer import Option
 
 from rulesift_agent.cli import inputs, options
@@ -32,12 +33,15 @@ def demo(
         split = shipped.split
         rules, _ = learner.learn(trace.until(split), labels_until(labels, split), None, split)
         player = TraceReplay(trace, labels, Settings(trace.window), learner, split)
-        run = files.write_replay(out, player, rules, title="Demo", note=NOTE)
+        run = files.write_replay(out, player, rules, title="Demo", note=NOTE, rules_file=out / files.RULES)
         attacks = [verdict.kept for batch in player.judged() for alarm, verdict in batch if is_attack(alarm)]
     save_rules(rules, out / files.RULES)
+    mined = tuple(rule for rule in rules.anomaly_rules if rule.origin == "mined")
     say(NOTE)
     say()
-    say_rules(rules)
+    say_rules(structs.replace(rules, anomaly_rules=mined))
     say_backtest(run)
-    say(f"           {sum(attacks):,} of the attack's {len(attacks):,} alarms kept")
+    say(f"Attack     {sum(attacks):,} of its {len(attacks):,} alarms kept")
+    if not all(attacks):
+        say("           the rest mimic routine noise, and were held back until its hourly ceiling tripped")
     say(f"Report     {out / files.REPORT}")

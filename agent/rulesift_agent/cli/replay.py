@@ -67,6 +67,7 @@ def replay(
                 warn(f"{labels_path}: {message}")
             player = JournalReplay(store, labels + known_labels(store), inputs.point_in_time(since, how))
             compared = rules is not None  # with what really happened, unless another is named
+            rules_file = rules_path
         else:
             trace, labels = stack.enter_context(open_recording(traces, labels_path, how, warn))
             learner = Learner(config.mining, config.suppression.taxonomy, report)
@@ -75,8 +76,10 @@ def replay(
                 trace, labels, settings, learner, inputs.point_in_time(since, how, trace.end)
             )
             compared = running is not None
+            rules_file = rules_path or out / files.RULES
         before = player.run(running) if compared else None
-        run = files.write_replay(out, player, rules, before, sources=[path.name for path in traces])
+        names = [path.name for path in traces]
+        run = files.write_replay(out, player, rules, before, sources=names, rules_file=rules_file)
     if as_json:
         say_json({"running": figures(before), "candidate": figures(run)} if before else figures(run))
         return

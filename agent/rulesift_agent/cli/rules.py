@@ -12,6 +12,7 @@ from typer import Argument, Option, Typer
 from rulesift_agent.cli import inputs, options
 from rulesift_agent.cli.summaries import say_differences, say_rules
 from rulesift_agent.cli.terminal import counted, moment, say, say_json, say_table
+from rulesift_agent.store.state import Store, is_state_folder
 from rulesift_rules import decisions
 from rulesift_rules.anomaly import AnomalyRule
 from rulesift_rules.errors import UserError
@@ -172,11 +173,12 @@ def rollback(
 def _decide(
     decision: Callable[[RuleSet], RuleSet], reason: str, file: Path | None, config_path: Path
 ) -> list[decisions.Difference]:
-    if file:
+    if file and not is_state_folder(file):
         before = load_rules(file)
         save_rules(after := decision(before), file)
         return decisions.differences(before, after)
-    with inputs.open_store(config_path) as store, store.database.transaction():
+    store = Store(file, create=False) if file else inputs.open_store(config_path)
+    with store, store.database.transaction():
         before = store.rules.current().rules
         store.rules.change(decision, inputs.user(), reason)
         return decisions.differences(before, store.rules.current().rules)

@@ -9,7 +9,7 @@ from rulesift_agent.sinks.report.page import Run
 from rulesift_rules.decisions import Difference, standing
 from rulesift_rules.ruleset import Rule, RuleSet
 from rulesift_rules.suppression import Suppression
-from rulesift_rules.times import show_duration
+from rulesift_rules.times import DAY, show_duration
 
 _MOST_LISTED = 20
 
@@ -74,7 +74,9 @@ def say_backtest(run: Run) -> None:
         if test.time_to_detect is not None:
             say(f"           median time to detect {show_duration(test.time_to_detect)}")
         false = counted(len(test.false_incidents), "false incident")
-        say(f"           {false} ({test.false_per_day or 0:.1f} a day)")
+        span = test.end - test.start
+        rate = f" ({test.false_per_day:.1f} a day)" if span >= DAY else f" in {show_duration(span)}"
+        say(f"           {false}{rate}")
         _say_missed([fault.label for fault in test.missed])
     elif test.end > test.start:
         say(f"Incidents  {len(test.incidents):,}; give --labels to see which were real")

@@ -24,9 +24,13 @@ def write_report(
     title: str = "Replay",
     sources: Sequence[str] = (),
     running: Run | None = None,
+    rules_file: Path | None = None,
     note: str = "",
 ) -> None:
-    """With `running`, `run` is a candidate, and the page compares the two."""
+    """With `running`, `run` is a candidate, and the page compares the two.
+
+    `rules_file` is where the rules can be approved, if that is not the state folder.
+    """
     result = run.backtest
     axis = TimeAxis(result.start, result.end)
     rules = tables.fault_rules(run)
@@ -35,6 +39,7 @@ def write_report(
         title=title,
         sources=sources,
         note=note,
+        rules_file=rules_file,
         run=run,
         result=result,
         tally=run.tally,

@@ -3,6 +3,7 @@
 import math
 import shlex
 from datetime import UTC, datetime
+from pathlib import Path
 
 from markupsafe import Markup, escape
 
@@ -80,9 +81,10 @@ def clock(time: float, seconds: bool = False) -> str:
     return f"{utc(time):%H:%M:%S}" if seconds else f"{utc(time):%H:%M}"
 
 
-def approval(rule_id: str) -> Markup:
+def approval(rule_id: str, rules_file: Path | None) -> Markup:
     """Escaped here, because unlike other text a command must not be cut short."""
-    words = ["--", rule_id] if rule_id.startswith("-") else [rule_id]
+    where = [f"--rules={rules_file}"] if rules_file else []
+    words = [*where, "--", rule_id] if rule_id.startswith("-") else [rule_id, *where]
     return escape(printable(f"rulesift rules approve {shlex.join(words)}"))
 
 
