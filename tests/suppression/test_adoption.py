@@ -38,6 +38,11 @@ def test_mining_again_keeps_the_id_and_renews():
     assert (first.renewed, second.renewed) == (iso(NOW), iso(NOW + DAY))
 
 
+def test_an_id_outlasts_a_change_in_the_signatures_text():
+    (first,) = adopt(mine(noise()))
+    assert adopt(mine(noise(signature="Reworded")), first)[0].id == first.id
+
+
 def test_an_approval_is_renewed_with_the_ceiling_that_was_approved():
     rule = approved(mine(noise(severity=1))[0])
     assert adopt(mine(noise(per_hour=40, severity=1)), rule) == (structs.replace(rule, renewed=iso(NOW)),)
@@ -97,10 +102,19 @@ def test_rules_made_under_another_taxonomy_are_not_reinterpreted():
         )
 
 
+def test_repeats_fold_without_changing_what_is_mined():
+    alarms = noise(per_hour=200) + noise(src_ip="10.9.9.9")
+    table = alarm_table([alarms], 28_000_000)
+    assert len(table) < len(alarms) / 2
+    assert [(rule.id, rule.max_per_hour) for rule in mine_noise(table, Job(), Alone())] == [
+        (rule.id, rule.max_per_hour) for rule in mine(alarms)
+    ]
+
+
 def test_a_flood_is_thinned_to_fit_memory_and_spares_the_background():
     flood = [alarm(time=MONDAY + n / 20, sid=7, src_ip=f"8.8.{n >> 8}.{n & 255}") for n in range(40_000)]
-    alarms, memory = noise() + flood, 4_000_000
+    alarms, memory = noise() + flood, 28_000_000
     table = alarm_table((alarms[n : n + 2000] for n in range(0, len(alarms), 2000)), memory)
-    assert table.estimated_size() < memory / 6
+    assert table.estimated_size() < memory / 50
     assert table.filter(pl.col("sid") == 7)["count"].sum() == len(flood)
     assert active(mine_noise(table, Job(), Alone())) == mine(noise())

@@ -33,7 +33,8 @@ class NoiseStudy:
     def adopt(self, mined: Sequence[Suppression], now: float) -> tuple[tuple[Suppression, ...], list[str]]:
         """All of the next suppressions, and notes for the user."""
         renewal = iso(int(now)) if self._stamp else None
-        fresh = [self._cautious(rule) for rule in mined]
+        ids = {rule.match: rule.id for rule in self._running.suppressions}  # a signature's text may change
+        fresh = [self._cautious(structs.replace(rule, id=ids.get(rule.match, rule.id))) for rule in mined]
         carried, notes = [], []
         for rule in self._running.suppressions:
             if (after := self._carry(rule, fresh, renewal)) and _lapsed(after, now):
@@ -61,7 +62,6 @@ class NoiseStudy:
     def _is_new(self, rule: Suppression, carried: list[Suppression]) -> bool:
         return not any(
             other.id == rule.id
-            or other.match == rule.match
             or (
                 other.state == "active"
                 and other.approved

@@ -1,6 +1,5 @@
 """The genetic search for one cluster, and the local optimisation that finishes it."""
 
-
 import numpy as np
 
 from rulesift_miner.clusters.space import Chromosome, Space

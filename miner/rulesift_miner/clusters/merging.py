@@ -29,7 +29,8 @@ def _absorb(wide: Cluster, others: list[Cluster]) -> list[Cluster]:
     """
     apart = []
     for narrow in sorted(others, key=lambda cluster: cluster.alarms):
-        if wide.contains(narrow) and narrow.alarms <= wide.alarms and (doubts(narrow) or not doubts(wide)):
+        lesser = narrow.alarms <= wide.alarms and (doubts(narrow) or not doubts(wide))
+        if wide.contains(narrow) and (lesser or narrow.contains(wide)):
             wide = Cluster(wide.log, wide.nodes, np.union1d(wide.rows, narrow.rows))
         else:
             apart.append(narrow)
