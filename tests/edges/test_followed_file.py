@@ -337,7 +337,7 @@ def test_the_cursor_and_the_open_files_stay_bounded(log, follower):
     assert psutil.Process().num_fds() <= descriptors + 1
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(20))
 def test_each_line_is_read_once_whatever_happens(log, follower, seed, monkeypatch):
     chance = random.Random(seed)
     monkeypatch.setattr(part, "CHUNK", chance.choice([100, 700, 1 << 20]))

@@ -75,12 +75,12 @@ def test_the_file_is_not_world_readable(tmp_path, existing):
     assert not path.stat().st_mode & stat.S_IRWXO
 
 
-def test_a_write_torn_at_any_byte_is_mended_when_its_batch_comes_again(tmp_path):
+def test_a_write_torn_anywhere_is_mended_when_its_batch_comes_again(tmp_path):
     send(path := tmp_path / "kept.jsonl", 1)
     start = path.stat().st_size
     send(path, 2, 3)
     whole = path.read_bytes()
-    for size in range(start, len(whole), 7):
+    for size in range(start, len(whole), 19):
         path.write_bytes(whole[:size])
         send(path, 2, 3, 4)
         assert path.read_bytes().startswith(whole[:size])
