@@ -19,6 +19,7 @@ V3 = {
     "privacy_password": "bench-privacy",
 }
 _SNMPD = "rocommunity public\ncreateUser bench SHA-256 bench-auth AES bench-privacy\nrouser bench priv"
+_ETHERTYPE = 0x88B5  # reserved for experiments
 _INSIDE = "RULESIFT_BENCHMARK_NAMESPACE"
 
 
@@ -48,12 +49,12 @@ def _traffic():
         while not stop.wait(1):
             for port in ports:
                 for _ in range(rng.randrange(1, 20)):
-                    port.send(b"\2" * 12 + b"\x88\xb5" + bytes(rng.randrange(50, 1400)))
+                    port.send(b"\2" * 12 + _ETHERTYPE.to_bytes(2) + bytes(rng.randrange(50, 1400)))
 
     with ExitStack() as stack:
         ports = [stack.enter_context(socket.socket(socket.AF_PACKET, socket.SOCK_RAW)) for _ in range(PORTS)]
         for number, port in enumerate(ports):
-            port.bind((f"eth{number}", 0))
+            port.bind((f"eth{number}", _ETHERTYPE))  # frames that no socket wants would count as discards
         stop, sender = threading.Event(), threading.Thread(target=send)
         sender.start()
         stack.callback(sender.join)

@@ -115,7 +115,7 @@ class Widths:
             doubted = set(self.stuck[name])
             if name.endswith("Pkts"):
                 doubted.update(self.stuck["ifInOctets"], self.stuck["ifOutOctets"])
-            wide = {
+            wide: dict[Row, Value] = {
                 row: value for row, value in table[twin].items() if value is not None and row not in doubted
             }
             chosen[twin] = wide
