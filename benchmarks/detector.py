@@ -15,8 +15,9 @@ from rulesift_agent.core.counters.detector import Detector
 from rulesift_agent.core.readings import Readings, Series
 from rulesift_rules.starter import STARTER_RULES
 
-DEVICES, PORTS, WINDOW, WINDOWS = 500, 50, 30, 90
+DEVICES, PORTS, WINDOW, WINDOWS = 500, 50, 30, 45
 START = 1_700_000_400.0
+PAST = [*range(3360, 1440, -480), *range(1440, 0, -40)]  # windows before the start: one in every block
 MB = 1e6
 
 
@@ -41,9 +42,21 @@ def peer_seconds(switches: list[Switch], now: float) -> float:
     return time.process_time() - began
 
 
+def fill_baselines(detector: Detector, switches: list[Switch]) -> None:
+    """Two polls in each block of the past. Empty baselines would flatter the checkpoint and the sorts."""
+    for window in PAST:
+        now = START - window * WINDOW
+        for switch in switches:
+            detector.add(switch.poll(now + 1))
+        for switch in switches:
+            detector.add(switch.poll(now + WINDOW + 1))
+        detector.advance(now + 2 * WINDOW + 5)
+
+
 def main() -> None:
-    switches = [Switch(f"switch{n}", PORTS, n, START - WINDOW) for n in range(DEVICES)]
+    switches = [Switch(f"switch{n}", PORTS, n, START - (PAST[0] + 1) * WINDOW) for n in range(DEVICES)]
     detector, before = Detector(WINDOW), psutil.Process().memory_info().rss
+    fill_baselines(detector, switches)
     detector.use(STARTER_RULES)
     adds, closes, incidents = [], [], set()
     for window in range(WINDOWS):

@@ -74,12 +74,12 @@ class Detector:
     def _check_features(self, sheets: tuple[Sheet, Sheet]) -> None:
         """A misspelt feature is missing for ever, and its rule would be silent without a word."""
         waited, self._unchecked = self._unchecked, self._unchecked - sheets[0].span.length
-        for rule in self._rules if waited > 0 >= self._unchecked else ():
-            for feature, _, _ in rule.conditions if rule.origin != "starter" else ():
-                if all(sheet.own(feature) is None for sheet in sheets):
-                    log.warning(
-                        "rule %s cannot match: nothing read has %s", *map(printable, (rule.id, feature))
-                    )
+        if waited <= 0 or self._unchecked > 0:
+            return
+        for rule in self._rules:
+            for feature, _, _ in rule.conditions:
+                if rule.origin != "starter" and all(sheet.own(feature) is None for sheet in sheets):
+                    log.warning(printable(f"rule {rule.id} cannot match: nothing read has {feature}"))
 
     def _expire(self, closed: float) -> list[Incident]:
         return self._tracker.expire(closed, {rule.label for rule in self._rules})

@@ -23,6 +23,7 @@ LOOKS_BACK = STEP_WINDOWS * _LONGEST_PERIOD * (_PERIODS + 1)
 """Windows, at the most. No other feature looks as far."""
 
 _SETTLED = Typical("settled", STEP_WINDOWS, blocks=12, share=1, least=2)
+_GROWN = Typical("grown", STEP_WINDOWS, blocks=36, share=1, least=12)
 
 
 class Margin(NamedTuple):
@@ -30,17 +31,21 @@ class Margin(NamedTuple):
 
     least: int
     times: int
+    young: int  # more, while the peak rests on too few windows to trust
 
 
-DEVICE_MARGIN = Margin(1, 1)
-PORT_MARGIN = Margin(2, 3)  # a site has dozens of ports to a device, and a port's counters all move together
+DEVICE_MARGIN = Margin(1, 1, 0)
+PORT_MARGIN = Margin(2, 3, 2)
+"""A site has dozens of ports to a device, and the counters of a port all move together."""
 
 
 def novelty(
     memory: Memory, span: Span, levels: Sequence[Levels], read: Mask, window: float, margin: Margin
 ) -> dict[str, Plane]:
     # The first step may hold a single reading, which is no range to leave.
-    settled = read & ~np.isnan(_SETTLED.push(memory, span, np.where(read, 1, np.nan).astype(np.float32)))
+    seen = np.where(read, 1, np.nan).astype(np.float32)
+    settled = read & ~np.isnan(_SETTLED.push(memory, span, seen))
+    least = margin.least + np.float32(margin.young) * np.isnan(_GROWN.push(memory, span, seen))
     steps = min(max(round(_PERIOD / window / STEP_WINDOWS), 1), _LONGEST_PERIOD)
     scores = {}
     for name, excesses in (
@@ -52,5 +57,5 @@ def novelty(
             total += (np.log(np.minimum(np.fmax(excess, 1), _MOST)) * _UNITS).astype(np.int32).sum(axis=1)
         score = np.where(settled, total / _UNITS, np.nan).astype(np.float32)
         peak = Peak(name, steps, _PERIODS).push(memory, span, score)
-        scores[name] = score / (margin.least + margin.times * peak)
+        scores[name] = score / (least + margin.times * peak)
     return scores

@@ -119,7 +119,7 @@ class Peak(NamedTuple):
         unfinished = np.where(place[wanted, None] > 0, so_far[wanted], np.nan)
         recent = sliding_window_view(past, self.periods, axis=0)[period[wanted]]
         summaries = quantile(np.concatenate([recent, unfinished[..., None]], axis=-1), 0.5)
-        if not step[0]:
+        if not step[0]:  # a step under way keeps the peak that it began with
             summaries[0] = summary
         summary[:] = summaries[-1]
         return np.asarray(summaries[step - step[0]])

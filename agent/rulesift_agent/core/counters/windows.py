@@ -25,6 +25,7 @@ from rulesift_agent.core.readings import Readings, Series
 REMEMBERED_WINDOWS = LOOKS_BACK
 
 _GRACE = 5.0  # seconds that a window waits for polls under way, but never longer than one window
+_LONGEST_IDLE = 200  # windows without readings that are cheaper to work through than to skip
 
 
 class _Due:
@@ -108,6 +109,10 @@ class Windower(Struct):
         numbers = np.concatenate([devices.numbers, ports.numbers])
         filled = np.unique(numbers[numbers < limit]).astype(int)
         arriving = len({*devices.batch.series, *ports.batch.series}) if len(filled) > 1 else 1
+        for stretch in np.split(filled, np.flatnonzero(np.diff(filled) > _LONGEST_IDLE) + 1):
+            yield from self._cut(stretch, arriving)
+
+    def _cut(self, filled: NDArray[np.int64], arriving: int) -> Iterator[Span]:
         while len(filled):
             first = int(filled[0])
             self.devices.drop_vanished(first)

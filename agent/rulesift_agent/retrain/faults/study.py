@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from rulesift_agent.core.counters.incidents import matching
 from rulesift_agent.core.counters.sheet import Sheet
@@ -17,6 +18,7 @@ from rulesift_rules.ruleset import RuleSet
 from rulesift_rules.starter import STARTER_RULES
 
 _ONSET_WINDOWS = 10  # of each fault, which sampling keeps longest
+_AFTERMATH_WINDOWS = 2  # after each fault, left out: their rates still span part of it
 
 
 class FaultStudy:
@@ -28,6 +30,9 @@ class FaultStudy:
         self._split = split = Split(history, labels, memory, holds_out=running is not None)
         self._names = [NORMAL, *sorted(split.faults)]
         self._marks = Marks(split.labels, split.window)
+        faults = [fault for spans in split.faults.values() for fault in spans]
+        aftermaths = (replace(x, start=x.end, end=x.end + _AFTERMATH_WINDOWS * split.window) for x in faults)
+        self._aftermaths = Marks(aftermaths, split.window)
         active = by_precedence(self._rules) if split.holds_out else []
         self._naming = [rule for rule in active if rule.label in split.faults]
         sample = Sample(self._names, memory)
@@ -51,6 +56,8 @@ class FaultStudy:
             named |= matching(rule, sheet)
         later = sheet.time >= split.later
         label = np.where(named | later, LEFT_OUT, 0).astype(np.int16)
+        for _, cells in self._aftermaths.on(sheet):
+            label[cells] = LEFT_OUT
         precious = np.zeros_like(named)
         for span, cells in self._marks.on(sheet):
             if span.label == NORMAL:  # an incident marked as false is learned from at once, however recent
