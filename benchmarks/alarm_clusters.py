@@ -15,7 +15,7 @@ column, which is `-` for a false alarm, `?` for an unknown one, and anything els
 import sys
 import time
 from collections.abc import Callable
-from itertools import groupby
+from itertools import groupby, product
 
 import numpy as np
 import polars as pl
@@ -37,6 +37,7 @@ from rulesift_rules.suppression import Match
 from rulesift_rules.taxonomy import Taxonomy
 
 BUDGET = 30  # clusters: about as many as a person will read
+SUPPORTS = 0.05, 0.25  # the peers' smallest cluster, as a share of its signature's alarms
 TAXONOMY = Taxonomy()
 
 
@@ -56,15 +57,15 @@ def genetic(method: str) -> Callable[[pl.DataFrame], list[Match]]:
     return lambda train: [rule.match for rule in mine_noise(train, Job(method=method), Alone())]
 
 
-def peer(search: Callable[[logs.Log], list[logs.Nodes]]) -> Callable[[pl.DataFrame], list[Match]]:
+def peer(
+    search: Callable[[logs.Log, float], list[logs.Nodes]], support: float
+) -> Callable[[pl.DataFrame], list[Match]]:
     def mine(train: pl.DataFrame) -> list[Match]:
-        signatures = (
-            logs.Log(table, TAXONOMY, 0) for table in logs.by_signature(train, keep_source_ports=True)
-        )
+        signatures = (logs.Log(table, TAXONOMY, 0) for table in logs.by_signature(train))
         found = [
             (log.count[log.covered(nodes, log.rows)].sum(), log.match(nodes))
             for log in signatures
-            for nodes in search(log)
+            for nodes in search(log, max(logs.MIN_ALARMS, support * log.count.sum()))
         ]
         return [match for _, match in sorted(found, key=lambda pair: -pair[0])]
 
@@ -120,7 +121,9 @@ def main(path: str | None = None) -> None:
 
     genetic("paper")(train.head(1000))  # compiles funnelsort
     methods = {"rulesift": genetic("default"), "paper": genetic("paper")}
-    for name, mine in (methods | {"induction": peer(induction), "itemsets": peer(itemsets)}).items():
+    for search, support in product((induction, itemsets), SUPPORTS):
+        methods[f"{search.__name__}, {support:.0%}"] = peer(search, support)
+    for name, mine in methods.items():
         began = time.process_time()
         matches = mine(train)[:BUDGET]
         seconds, index = time.process_time() - began, MatchIndex(matches, TAXONOMY)

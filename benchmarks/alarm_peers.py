@@ -1,20 +1,18 @@
-"""Two classic ways to cluster alarms, written for comparison. Each takes one signature's log."""
+"""Two classic ways to cluster alarms, written for comparison. Each takes one signature's log.
+
+Like rulesift, they are spared ephemeral source ports, which would only splinter their clusters.
+"""
 
 from itertools import combinations
 
 import numpy as np
 import polars as pl
 
-from rulesift_miner.clusters.log import FIELDS, MIN_ALARMS, Log, Nodes
-
-SUPPORT = 0.05  # of the signature's alarms
-
-
-def _min_size(log: Log) -> float:
-    return max(MIN_ALARMS, SUPPORT * log.count.sum())
+from rulesift_miner.clusters.log import FIELDS, Log, Nodes
+from rulesift_rules.trees import FIRST_UNPRIVILEGED_PORT
 
 
-def induction(log: Log) -> list[Nodes]:
+def induction(log: Log, min_size: float) -> list[Nodes]:
     """Julisch's attribute-oriented induction.
 
     Raise the attribute whose commonest value is rarest, one level at a time, until some generalised alarm is
@@ -22,13 +20,13 @@ def induction(log: Log) -> list[Nodes]:
     """
     ladders, nodes = _ladders(log)
     found, free = [], log.rows
-    while log.count[free].sum() >= _min_size(log):
+    while log.count[free].sum() >= min_size:
         levels = dict.fromkeys(FIELDS, 0)
         while True:
             table = pl.DataFrame({field: ladders[field][free, levels[field]] for field in FIELDS})
             groups = table.with_columns(n=log.count[free]).group_by(FIELDS).agg(pl.sum("n"))
             *largest, size = groups.sort("n", *FIELDS).row(-1)
-            if size >= _min_size(log):
+            if size >= min_size:
                 break
             raisable = [field for field in FIELDS if levels[field] < ladders[field].shape[1] - 1]
             levels[min(raisable, key=lambda field: np.bincount(groups[field], groups["n"]).max())] += 1
@@ -37,7 +35,7 @@ def induction(log: Log) -> list[Nodes]:
     return found
 
 
-def itemsets(log: Log) -> list[Nodes]:
+def itemsets(log: Log, min_size: float) -> list[Nodes]:
     """Maximal frequent itemsets of exact values: no taxonomy, so a field is one value or anything."""
     ladders, nodes = _ladders(log)
     fields = [field for field in FIELDS if field not in ("time", "days")]
@@ -45,7 +43,7 @@ def itemsets(log: Log) -> list[Nodes]:
     maximal: list[dict[str, int]] = []
     for width in range(len(fields), 0, -1):
         for chosen in combinations(fields, width):
-            frequent = table.group_by(chosen).agg(pl.sum("n")).filter(pl.col("n") >= _min_size(log))
+            frequent = table.group_by(chosen).agg(pl.sum("n")).filter(pl.col("n") >= min_size)
             for items in frequent.drop("n").sort(chosen).iter_rows(named=True):
                 if not any(items.items() <= larger.items() for larger in maximal):
                     maximal.append(items)
@@ -57,6 +55,10 @@ def _ladders(log: Log) -> tuple[dict[str, np.ndarray], list]:
     numbers, ladders = {None: 0}, {}
     for field, column in log.columns.items():
         lineages = [column.lineage(rank) for rank in range(column.ranks.max() + 1)]
+        if field == "src_port":
+            lineages = [
+                [] if column.key(rank) >= FIRST_UNPRIVILEGED_PORT else up for rank, up in enumerate(lineages)
+            ]
         ladder = np.zeros((len(lineages), 1 + max(map(len, lineages))), np.int64)
         for rank, lineage in enumerate(lineages):
             ladder[rank, : len(lineage)] = [numbers.setdefault(node, len(numbers)) for node in lineage]
