@@ -35,7 +35,7 @@ class ResultMetrics(Collector):
             "rulesift_rules_version", "The running version of the rules.", registry=registry
         )
         self._open = {incident.id: incident for incident in open_incidents}
-        self._suppressions: set[str] = set()
+        self._held_by: dict[str | None, Counter] = {}  # each active suppression
         registry.register(self)
 
     def expect(self, sources: Iterable[str]) -> None:
@@ -51,14 +51,10 @@ class ResultMetrics(Collector):
                 self._rules.labels(kind, state).set(sum(rule.state == state for rule in of_kind))
         for rule in rules.anomaly_rules:
             self._incidents.labels(rule.label)
-        before, self._suppressions = (
-            self._suppressions,
-            {s.id for s in rules.suppressions if s.state == "active"},
-        )
-        for gone in before - self._suppressions:
+        active = {rule.id for rule in rules.suppressions if rule.state == "active"}
+        for gone in self._held_by.keys() - active:
             self._suppressed.remove(gone)
-        for rule_id in self._suppressions:
-            self._suppressed.labels(rule_id)
+        self._held_by = {rule_id: self._suppressed.labels(rule_id) for rule_id in active}
 
     def observe(self, outcome: Outcome) -> None:
         for judged in outcome.judged:
@@ -88,5 +84,5 @@ class ResultMetrics(Collector):
         self._alarms.labels(source, "kept").inc(total - held.total())
         self._alarms.labels(source, "suppressed").inc(held.total())
         for rule, count in held.items():
-            if rule in self._suppressions:
-                self._suppressed.labels(rule).inc(count)
+            if rule in self._held_by:
+                self._held_by[rule].inc(count)
