@@ -1,7 +1,8 @@
 """What the fault detector costs live: 500 synthetic switches of 50 busy ports, with the starter rules.
 
-Times are CPU time. The peer is the least that any poller does with these polls: a Python loop that
-subtracts each counter from its last value.
+Times are CPU time. Ranges learned from so few past polls are too narrow, so thousands of incidents open,
+and the times include that storm. The peer is the least that any poller does with these polls: a Python loop
+that subtracts each counter from its last value.
 """
 
 import resource
@@ -44,13 +45,10 @@ def peer_seconds(switches: list[Switch], now: float) -> float:
 
 def fill_baselines(detector: Detector, switches: list[Switch]) -> None:
     """Two polls in each block of the past. Empty baselines would flatter the checkpoint and the sorts."""
-    for window in PAST:
-        now = START - window * WINDOW
+    for now in (START - (window - second) * WINDOW for window in PAST for second in (0, 1)):
         for switch in switches:
             detector.add(switch.poll(now + 1))
-        for switch in switches:
-            detector.add(switch.poll(now + WINDOW + 1))
-        detector.advance(now + 2 * WINDOW + 5)
+        detector.advance(now + WINDOW + 5)
 
 
 def main() -> None:

@@ -12,7 +12,7 @@ Plane = NDArray[np.float32]
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
-CELLS = 1 << 16
+CELLS = 1 << 15
 """How many values are worked on at once: enough to hide Python's cost, few enough to stay in the cache."""
 
 
