@@ -6,6 +6,7 @@ import pytest
 from msgspec import structs
 
 from rulesift_agent.core.history import Label
+from rulesift_agent.core.results import Incident
 from rulesift_agent.store.state import DATABASE, Store
 from rulesift_rules.errors import UserError
 from rulesift_rules.starter import STARTER_RULES
@@ -109,6 +110,22 @@ def test_a_new_receiver_starts_from_now_unless_it_replaces_one(feeder, store):
     assert store.outbox.pending_by_receiver() == {"file": 3, "mqtt": 1}
     store.outbox.enrol(["file", "alertmanager"])
     assert store.outbox.pending_by_receiver() == {"file": 3, "alertmanager": 1}
+
+
+def test_an_incident_is_news_when_it_opens_or_closes_but_not_when_it_grows(feeder, store):
+    def news_after(incidents):
+        before = store.outbox.parcel(0).position
+        store.incidents.put(incidents)
+        return store.incidents.news(before, store.outbox.parcel(before).position)
+
+    fields = {"start": 0.0, "end": 1.0, "device": "a", "interface": "", "label": "hot", "rule": "hot"}
+    storm = [Incident(id=n, open=True, when=(), values={}, **fields) for n in range(1, 1001)]
+    assert news_after(storm) == storm
+    grown = [structs.replace(incident, end=2.0, open=incident.id != 7) for incident in storm]
+    assert news_after(grown) == [grown[6]]
+    assert store.incidents.all() == grown
+    feeder.commit(START, *(alarms(START, 1) for _ in range(600)))
+    assert feeder.deliver() == list(range(1, 601))
 
 
 def test_one_retrain_runs_at_a_time(store):

@@ -3,13 +3,12 @@
 import asyncio
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import starmap
 
 from prometheus_client import CollectorRegistry, Counter
 
-from rulesift_agent.core.results import Incident
 from rulesift_agent.daemon.waiting import Bell, Worker
 from rulesift_agent.sinks.receivers import RESEND, DeliveryError, Kept, Receiver
 from rulesift_agent.store.database import StoreError
@@ -24,20 +23,20 @@ log = logging.getLogger(__name__)
 
 
 class Delivery:
-    def __init__(self, store: Store, worker: Worker, registry: CollectorRegistry) -> None:
+    def __init__(self, store: Store, worker: Callable[[str], Worker], registry: CollectorRegistry) -> None:
         self._store = store
-        self._worker = worker
+        self._worker = worker  # by name
         self._couriers: dict[_Courier, asyncio.Task[None]] = {}
         self._delivered = Counter(
             "rulesift_delivered_alarms", "Alarms that a receiver has taken.", ["receiver"], registry=registry
         )
 
     async def start(self, receivers: Sequence[Receiver], tasks: asyncio.TaskGroup) -> None:
-        positions = await self._worker.do(self._store.outbox.positions)
+        positions = await self._worker(receivers[0].name).do(self._store.outbox.positions)
         self._couriers = {}
         for receiver in receivers:
-            counter = self._delivered.labels(receiver.name)
-            courier = _Courier(receiver, positions[receiver.name], self._store, self._worker, counter)
+            worker, counter = self._worker(receiver.name), self._delivered.labels(receiver.name)
+            courier = _Courier(receiver, positions[receiver.name], self._store, worker, counter)
             self._couriers[courier] = tasks.create_task(courier.run())
 
     async def finish(self) -> None:
@@ -102,8 +101,8 @@ class _Courier:
     async def _deliver(self) -> bool:
         """Send the next parcel, and say whether there was one."""
         parcel = await self._worker.do(self._store.outbox.parcel, self._position)
-        if self.receiver.takes_incidents and (parcel.incidents or time.monotonic() >= self._resend_at):
-            await self._send_incidents(parcel.incidents)
+        if self.receiver.takes_incidents:
+            await self._send_incidents(parcel.position)
         if parcel.alarms:
             await self.receiver.send_alarms(list(starmap(Kept, parcel.alarms)))
             self._delivered.inc(len(parcel.alarms))
@@ -115,9 +114,12 @@ class _Courier:
                 self._saved = self._position
         return moved
 
-    async def _send_incidents(self, news: Mapping[int, Incident]) -> None:
+    async def _send_incidents(self, until: int) -> None:
+        news = await self._worker.do(self._store.incidents.news, self._position, until)
+        if not news and time.monotonic() < self._resend_at:
+            return
         still_open = await self._worker.do(self._store.incidents.open)
-        if incidents := {**news, **{incident.id: incident for incident in still_open}}:
+        if incidents := {incident.id: incident for incident in [*news, *still_open]}:
             await self.receiver.send_incidents([incidents[number] for number in sorted(incidents)])
             self._report("")
         self._resend_at = time.monotonic() + RESEND / 2

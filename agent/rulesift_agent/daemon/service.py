@@ -1,9 +1,12 @@
 """The daemon: its parts wired together, and its life from start through reloads to the last commit."""
 
 import asyncio
+import gc
 import logging
 import signal
+import sys
 from contextlib import ExitStack, suppress
+from functools import cache
 from pathlib import Path
 
 from prometheus_client import CollectorRegistry, ProcessCollector
@@ -38,6 +41,10 @@ log = logging.getLogger(__name__)
 
 def serve(path: Path) -> None:
     """Run until SIGTERM or SIGINT."""
+    # A poll makes thousands of short-lived objects and no cycles, so the collector seldom needs to run.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
+    sys.setswitchinterval(0.001)  # the writer gives up the GIL at each statement, and must soon get it back
     setup = load_setup(path)
     with Store(setup.config.state_dir) as store, store.daemon_lock(), ExitStack() as resources:
         try:
@@ -59,18 +66,17 @@ class Service:
         self._hangup = Bell()
         self._notifier = Notifier()
         self._registry = registry = CollectorRegistry()
-        writing, tidying, self._errands = (
-            resources.enter_context(Worker(name)) for name in ("writer", "upkeep", "errands")
-        )
+        worker = cache(lambda name: resources.enter_context(Worker(name)))
+        self._errands = worker("errands")
 
         self._export = CounterExport()
         self._inbox = Inbox(store.cursors(), registry, self._note_poll)
         self._poller = Poller(self._inbox, registry)
         self._alarms = LiveAlarms(self._inbox, registry)
-        self._writer = Writer(store, self._inbox, writing, self._announce, registry)
+        self._writer = Writer(store, self._inbox, worker("writer"), self._announce, registry)
         self._results = ResultMetrics(registry, self._writer.pipeline.open_incidents())
-        self._delivery = Delivery(store, self._errands, registry)
-        self._upkeep = Upkeep(store, self._writer, tidying, config.retention, registry)
+        self._delivery = Delivery(store, worker, registry)
+        self._upkeep = Upkeep(store, self._writer, worker("upkeep"), config.retention, registry)
         self._retraining = Retraining(store, self._errands, Order.of(config), registry)
         self._health = HealthBoard(store, self._errands, registry)
 

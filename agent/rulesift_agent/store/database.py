@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ FORMAT = 1
 LAST = 2**63 - 1  # the largest key
 
 _BUSY_TIMEOUT = 30.0  # seconds
+_ROWS_PER_INSERT = 64
 _SETUP = """
     PRAGMA synchronous = FULL;
     PRAGMA journal_size_limit = 16777216;
@@ -72,6 +74,13 @@ class Database:
         """Run a change once for each row of values, and return how many rows it changed."""
         with self._connection() as connection:
             return connection.executemany(sql, rows).rowcount
+
+    def insert(self, sql: str, rows: Sequence[Sequence[object]]) -> None:
+        """Many rows to a statement, in place of its `{}`: each statement costs a wait for the GIL."""
+        for start in range(0, len(rows), _ROWS_PER_INSERT):
+            some = rows[start : start + _ROWS_PER_INSERT]
+            row = f"({','.join('?' * len(some[0]))})"
+            self.rows(sql.format(",".join([row] * len(some))), *chain.from_iterable(some))
 
     def pages(self, sql: str, *values: object, after: int = 0) -> Iterator[Any]:
         """The rows of a query with a LIMIT, whose first value and first column are its paging key.

@@ -1,26 +1,24 @@
-"""Incidents, as the live pipeline last reported each."""
+"""Incidents, as the live pipeline last reported each. The schema's triggers put their news in the outbox."""
 
 from collections.abc import Iterable
 
+from rulesift_agent.core.packing import pack, unpack
 from rulesift_agent.core.results import Incident
-from rulesift_agent.store.database import Database, freeze, thaw
+from rulesift_agent.store.database import Database
+
+_UPSERT = """INSERT INTO incidents VALUES {} ON CONFLICT DO UPDATE
+             SET (start, end, open, rule, body) = (excluded.start, excluded.end, excluded.open,
+                                                   excluded.rule, excluded.body)"""
 
 
 class Incidents:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def put(self, incidents: Iterable[Incident]) -> list[int]:
-        """Store them, and return the ids of those with news: opened, closed or renamed, not merely longer."""
-        news = []
-        for i in {incident.id: incident for incident in incidents}.values():
-            if self._database.rows("SELECT open, rule FROM incidents WHERE id = ?", i.id) != [
-                (i.open, i.rule)
-            ]:
-                news.append(i.id)
-            row = i.id, i.device, i.start, i.end, i.open, i.rule, freeze(i)
-            self._database.rows("REPLACE INTO incidents VALUES (?, ?, ?, ?, ?, ?, ?)", *row)
-        return news
+    def put(self, incidents: Iterable[Incident]) -> None:
+        self._database.insert(
+            _UPSERT, [(i.id, i.device, i.start, i.end, i.open, i.rule, pack(i)) for i in incidents]
+        )
 
     def get(self, incident_id: int) -> Incident | None:
         return next(iter(self._where("id = ?", str(incident_id))), None)  # as text, any number can be bound
@@ -32,6 +30,12 @@ class Incidents:
         """Those that lasted until `since` or later, in order of opening."""
         return self._where("open OR end >= ?", since)
 
+    def news(self, after: int, until: int) -> list[Incident]:
+        """Those that opened, closed or were renamed between two positions of the outbox, as they are now."""
+        return self._where(
+            "id IN (SELECT incident FROM outbox WHERE position > ? AND position <= ?)", after, until
+        )
+
     def _where(self, condition: str, *values: object) -> list[Incident]:
         rows = self._database.rows(f"SELECT body FROM incidents WHERE {condition} ORDER BY id", *values)
-        return [thaw(body, Incident) for (body,) in rows]
+        return [unpack(body, Incident) for (body,) in rows]

@@ -19,10 +19,8 @@ class Journal:
 
     def append(self, entries: Iterable[Entry], now: float) -> None:
         """Store records other than alarms. Each Readings is one poll of one device."""
-        rows = ((seq, *_place(record, now), freeze(record)) for seq, record in entries)
-        self._database.each(
-            "INSERT INTO journal (seq, stream, start, end, body, loose) VALUES (?, ?, ?, ?, ?, 1)", rows
-        )
+        rows = [(seq, *_place(record, now), True, freeze(record)) for seq, record in entries]
+        self._database.insert("INSERT INTO journal (seq, stream, start, end, loose, body) VALUES {}", rows)
 
     def last_seq(self) -> int:
         lasts = (

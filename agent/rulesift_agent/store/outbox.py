@@ -4,10 +4,9 @@ from collections.abc import Collection, Iterable
 
 from msgspec import Struct
 
-from rulesift_agent.core.results import Incident, Judged, Verdict
+from rulesift_agent.core.results import Judged, Verdict
 from rulesift_agent.store.alarms import AlarmLog
 from rulesift_agent.store.database import Database, thaw
-from rulesift_agent.store.incidents import Incidents
 from rulesift_rules.alarm import Alarm
 
 _PARCEL_ENTRIES = 500
@@ -15,23 +14,20 @@ _PARCEL_ALARMS = 2000
 
 
 class Parcel(Struct):
-    """The next things to send to a receiver. Once they are sent, it has got to `position`."""
+    """The next alarms for a receiver. With them and the news of incidents, it has got to `position`."""
 
     position: int
     alarms: list[tuple[str, str, Alarm, Verdict]] = []  # id, source, alarm, verdict
-    incidents: dict[int, Incident] = {}
 
 
 class Outbox:
-    def __init__(self, database: Database, alarms: AlarmLog, incidents: Incidents) -> None:
+    def __init__(self, database: Database, alarms: AlarmLog) -> None:
         self._database = database
         self._alarms = alarms
-        self._incidents = incidents
 
-    def add(self, judged: Iterable[tuple[int, Judged]], incident_ids: Iterable[int]) -> None:
+    def add(self, judged: Iterable[tuple[int, Judged]]) -> None:
         kept = ((seq, len(_chosen(j.verdicts, None))) for seq, j in judged if not j.alarms.backlog)
-        self._database.each("INSERT INTO outbox (incident) VALUES (?)", zip(incident_ids))
-        self._database.each("INSERT INTO outbox (alarms_seq, count) VALUES (?, ?)", (k for k in kept if k[1]))
+        self._database.insert("INSERT INTO outbox (alarms_seq, count) VALUES {}", [k for k in kept if k[1]])
 
     def release(self, rule: str, since: float = 0.0) -> int:
         """Send on the alarms that a rule held back, unless that was done before. Returns how many."""
@@ -68,17 +64,15 @@ class Outbox:
                 self._database.each("INSERT INTO receivers VALUES (?, ?)", positions.items())
 
     def parcel(self, after: int) -> Parcel:
-        parcel = Parcel(after)
-        sql = """SELECT position, incident, alarms_seq, released_rule FROM outbox
-                 WHERE position > ? ORDER BY position LIMIT ?"""
-        for position, incident_id, seq, rule in self._database.rows(sql, after, _PARCEL_ENTRIES):
-            if len(parcel.alarms) >= _PARCEL_ALARMS:
+        parcel = Parcel(max(after, self._end()))
+        sql = """SELECT position, alarms_seq, released_rule FROM outbox
+                 WHERE position > ? AND position <= ? AND incident IS NULL ORDER BY position LIMIT ?"""
+        entries = self._database.rows(sql, after, parcel.position, _PARCEL_ENTRIES)
+        for taken, (position, seq, rule) in enumerate(entries, 1):
+            parcel.alarms += self._addressed(self._alarms.at(seq), rule)
+            if len(parcel.alarms) >= _PARCEL_ALARMS or taken == _PARCEL_ENTRIES:
+                parcel.position = position
                 break
-            parcel.position = position
-            if seq is not None:
-                parcel.alarms += self._addressed(self._alarms.at(seq), rule)
-            elif incident := self._incidents.get(incident_id):
-                parcel.incidents[incident.id] = incident
         return parcel
 
     def delivered(self, name: str, position: int) -> None:

@@ -1,4 +1,5 @@
--- Times are epoch seconds. A `body` is zstd over MessagePack, and comes last so that scans can skip it.
+-- Times are epoch seconds. A `body` is MessagePack, under zstd if it can be large, and comes last
+-- so that scans can skip it.
 
 -- Every record has one `seq`, its place in arrival order, and lies in `journal` or in `alarms`.
 -- A row is one loose record, or a block of many from one stream; `seq` is that of its last.
@@ -53,6 +54,10 @@ CREATE TABLE outbox (
     count INTEGER NOT NULL DEFAULT 0,
     UNIQUE (alarms_seq, released_rule)
 );
+CREATE TRIGGER incident_opened AFTER INSERT ON incidents
+    BEGIN INSERT INTO outbox (incident) VALUES (new.id); END;
+CREATE TRIGGER incident_changed AFTER UPDATE ON incidents WHEN (old.open, old.rule) != (new.open, new.rule)
+    BEGIN INSERT INTO outbox (incident) VALUES (new.id); END;
 CREATE TABLE receivers (name TEXT PRIMARY KEY, position INTEGER NOT NULL);
 
 -- The pipeline after record `seq`. The newest serves a restart; history can be cut at an anchor.

@@ -46,7 +46,7 @@ class Store:
         self.journal = Journal(database)
         self.alarms = AlarmLog(database, self.identity.id)
         self.incidents = Incidents(database)
-        self.outbox = Outbox(database, self.alarms, self.incidents)
+        self.outbox = Outbox(database, self.alarms)
         self.checkpoints = Checkpoints(database)
         self.labels = Labels(database)
         self.settings = Fact(database, "settings", Settings)
@@ -75,7 +75,8 @@ class Store:
         with self.database.transaction():
             self.journal.append((entry for entry in entries if not isinstance(entry[1], Alarms)), now)
             self.alarms.append(judged)
-            self.outbox.add(judged, self.incidents.put(outcome.incidents))
+            self.incidents.put(outcome.incidents)
+            self.outbox.add(judged)
             self.database.each("REPLACE INTO cursors VALUES (?, ?)", cursors.items())
             for _, record in entries:
                 match record:
