@@ -36,7 +36,7 @@ COUNTERS = {  # each one's 32-bit column, and its 64-bit one
 
 
 def recorded(walk):
-    """Each port's counters by ifIndex: the 64-bit value, unless that is absent or zero."""
+    """Each port's counters by ifIndex: of two widths the larger, since a sound 64-bit one is never less."""
     cells = {oid: value for oid, _, value in (line.split("|", 2) for line in walk.read_text().splitlines())}
     ports = {
         int(oid.rpartition(".")[2]): {} for oid in cells if oid.startswith((f"{IF_TABLE}.", f"{IF_X_TABLE}."))
@@ -44,7 +44,7 @@ def recorded(walk):
     for index, counters in ports.items():
         for name, columns in COUNTERS.items():
             if values := [int(cells[oid]) for column in columns if (oid := f"{column}.{index}") in cells]:
-                counters[name] = values[-1] or values[0]
+                counters[name] = max(values)
     return ports
 
 

@@ -15,6 +15,7 @@ from rulesift_agent.sources.snmp.session import NO_ANSWER, PollError
 from rulesift_rules.times import show_duration
 
 PATIENCE = 60.0  # seconds for one poll, when a person is waiting and no schedule is
+_UP = 1
 
 
 def habits(device: Device) -> Iterator[str]:
@@ -51,8 +52,8 @@ def findings(device: Device, sample: Sample) -> Iterator[str]:
             f"32-bit counters are too small for {_some(fast)}: they can wrap in {soonest}, "
             f"and a busy link then gets no rate; {cure}poll more often than that"
         )
-    moving = sample.values.get("ifHCInOctets", {}) | sample.values.get("ifInOctets", {})
-    if unrated := [port for row, port in sample.ports.items() if moving.get(row) and not port.speed]:
+    status = sample.values.get("ifOperStatus", {})
+    if unrated := [port for row, port in sample.ports.items() if status.get(row) == _UP and not port.speed]:
         yield f"no usable speed is given for {_some(unrated)}, so utilisation is unknown; set `speeds`"
     for name in [*device.target.oids, *device.target.interface_oids]:
         if name not in sample.values:
