@@ -19,11 +19,12 @@ _KEYS = ["device", "interface"]
 _ROW = ["time", "series"]
 _USUAL_INTERVALS = (1, 2, 5, 10, 15, 20, 30, 60, 120, 180, 300, 600, 900, 1800, 3600, 7200, 21600, 86400)
 _JITTER = 0.05
+_RUN = 8 << 20  # bytes
 
 
 class CounterSpool:
     def __init__(self) -> None:
-        self.spool = Spool("uncompressed")  # counters shrink too little to repay the time
+        self.spool = Spool("uncompressed", _RUN)  # counters shrink too little to repay the time
         self._numbers: dict[Series, int] = {}
         self._kinds: dict[str, tuple[Kind, str]] = {}
         self._fractional: set[str] = set()  # floats anywhere are floats throughout, so any two subtract

@@ -16,7 +16,6 @@ import polars as pl
 
 POSITION = "position"  # of a row among all that were added
 
-_RUN = 8 << 20  # bytes
 _BLOCKS_IN_RUN = 8
 
 
@@ -29,7 +28,7 @@ class _Block(NamedTuple):
 class Spool:
     """Frames need a `time`, and may differ in their other columns."""
 
-    def __init__(self, compression: Literal["lz4", "uncompressed"], run_bytes: int = _RUN) -> None:
+    def __init__(self, compression: Literal["lz4", "uncompressed"], run_bytes: int) -> None:
         self.rows = 0
         self.start, self.end = math.inf, -math.inf
         self._compression = compression

@@ -20,7 +20,8 @@ from rulesift_agent.sources.traces.spool import POSITION, Spool
 from rulesift_rules.alarm import Alarm
 from rulesift_rules.errors import UserError
 
-_BATCH = 8192  # alarms
+_BATCH = 4096  # alarms
+_RUN = 2 << 20  # bytes; each retraining reads the runs back, and polars keeps what that frees
 _ZONE_STEP = 900  # seconds, of which every zone is a multiple
 _GIVE_UP = 10_000  # bad lines, with not one good one
 
@@ -45,7 +46,7 @@ class Trace:
         self._before = math.inf
 
     def __enter__(self) -> Self:
-        self._alarms, self._counters = Spool("lz4"), CounterSpool()
+        self._alarms, self._counters = Spool("lz4", _RUN), CounterSpool()
         try:
             self._load()
         except BaseException:
