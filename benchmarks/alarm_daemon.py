@@ -70,6 +70,7 @@ def measure(log: pl.DataFrame, bare: bool) -> None:
                     time.sleep(0.05)
             wall, cpu = time.monotonic() - began, sum(process.cpu_times()[:2]) - cpu_before
             suppressed = running.metric("rulesift_alarms_total", verdict="suppressed")
+        parsing = min(parsing, parsing_seconds(followed))
         length = followed.stat().st_size // len(log)
     print(f"{len(log):,} alarms of {length} bytes, {suppressed / len(log):.0%} suppressed")
     print(f"  json.loads: {len(log) / parsing:,.0f} a CPU-second")

@@ -7,7 +7,7 @@ from rulesift_agent.core.results import Judged, Verdict
 from rulesift_agent.store.database import LAST, Database, freeze, thaw
 
 _COLUMNS = "body, verdicts, first_number, time, rules_version"
-_FRESH = 8  # records that stay in memory, so that a receiver which keeps up costs no decoding
+_FRESH = 4  # records that stay in memory, so that a receiver which keeps up costs no decoding
 
 
 class AlarmLog:

@@ -7,7 +7,7 @@ from rulesift_agent.sources.formats.reader import MAX_LINE, AlarmReader
 from rulesift_agent.sources.tail.rotation import HEAD, Member, Place
 from rulesift_rules.alarm import Alarm
 
-CHUNK = 1 << 20
+CHUNK = 4 << 20  # bytes; each chunk costs a commit, which is what limits catching up
 
 
 class Part:
