@@ -191,6 +191,14 @@ def test_ordinary_noise_raises_nothing(seed):
     assert incidents(STARTER_RULES, busy_port(seed, 3000)) == []
 
 
+def test_a_bursty_port_is_not_novel_until_it_is_flooded():
+    load = np.random.default_rng(0).lognormal(0, 0.3, 40_000)
+    load[-10:] *= 10
+    levels = {"ifHCInOctets": 1e7, "ifHCInUcastPkts": 1e4, "ifHCOutOctets": 1e6, "ifHCOutUcastPkts": 5e3}
+    port = polled(**{name: counted(level * load) for name, level in levels.items()})
+    assert [incident.start >= at(39_990) for incident in incidents(STARTER_RULES, port)] == [True]
+
+
 def test_a_novel_incident_names_the_counters_that_moved_and_recovery_is_no_second_one():
     (incident,) = incidents(STARTER_RULES, busy_port(ifHCInUcastPkts=3e5))
     assert (incident.label, incident.start) == ("novel", at(300))

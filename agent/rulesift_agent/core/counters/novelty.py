@@ -32,11 +32,12 @@ class Margin(NamedTuple):
     least: int
     times: int
     young: int  # more, while the peak rests on too few windows to trust
+    tolerated: int  # times its range, up to which a quantity adds nothing
 
 
-DEVICE_MARGIN = Margin(1, 1, 0)
-PORT_MARGIN = Margin(2, 3, 2)
-"""A site has dozens of ports to a device, and the counters of a port all move together."""
+DEVICE_MARGIN = Margin(1, 1, 0, 1)
+PORT_MARGIN = Margin(2, 1, 1, 2)
+"""A site has dozens of ports to a device, and a port's counters move together: one burst counts in each."""
 
 
 def novelty(
@@ -54,7 +55,7 @@ def novelty(
     ):
         total = np.zeros(read.shape, np.int64)
         for excess in excesses:
-            total += (np.log(np.minimum(np.fmax(excess, 1), _MOST)) * _UNITS).astype(np.int32).sum(axis=1)
+            total += (np.log(np.minimum(np.fmax(excess / margin.tolerated, 1), _MOST)) * _UNITS).astype(np.int32).sum(axis=1)
         score = np.where(settled, total / _UNITS, np.nan).astype(np.float32)
         peak = Peak(name, steps, _PERIODS).push(memory, span, score)
         scores[name] = score / (least + margin.times * peak)
