@@ -1,6 +1,6 @@
 """The fault search against scikit-learn's 64-leaf tree: CPU time to fit, and macro-F1 on fresh rows.
 
-    python -m benchmarks.fault_search [ROWS]
+python -m benchmarks.fault_search [ROWS]
 """
 
 import sys
@@ -31,7 +31,9 @@ def main(rows: int = 1_000_000) -> None:
     theirs = time.process_time() - began
     their_f1 = f1_score(fresh.label, tree.predict(fresh.values.T), average="macro")
 
-    print(f"{rows:,} synthetic rows by {len(training.features)} attributes, {len(training.labels) - 1} faults")
+    print(
+        f"{rows:,} synthetic rows by {len(training.features)} attributes, {len(training.labels) - 1} faults"
+    )
     print(f"rulesift  {ours:6.2f} s  macro-F1 {our_f1:.4f}  {sum(len(r.when) for r in rules)} conditions")
     print(f"tree      {theirs:6.2f} s  macro-F1 {their_f1:.4f}  {tree.get_n_leaves()} leaves")
     print(f"the tree takes {theirs / ours:.1f} times the CPU time")

@@ -41,7 +41,9 @@ def synthetic_windows(rows: int, seed: int = 0) -> Windows:
         for index, tails in enumerate(ways):
             faulty = np.flatnonzero((label == number) & (way % len(ways) == index) & showing)
             for attribute, (low, high) in tails.items():
-                scores[attribute, faulty] = list(map(NormalDist().inv_cdf, rng.uniform(low, high, len(faulty))))
+                scores[attribute, faulty] = list(
+                    map(NormalDist().inv_cdf, rng.uniform(low, high, len(faulty)))
+                )
     series, step = np.divmod(np.arange(rows, dtype=np.int32), SERIES_ROWS)
     values = 1000 * np.exp(scores)
     return Windows(ATTRIBUTES, [NORMAL, *FAULTS], values, label, series, START + step * WINDOW, WINDOW)

@@ -4,7 +4,6 @@ import copy
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple, Self
@@ -23,7 +22,7 @@ from rulesift_rules.job import Windows
 
 OPERATORS: tuple[Operator, ...] = ("<", ">", "==")
 VALUES = 16
-"""The values that a gene can hold: evenly spaced quantiles of its feature during the fault."""
+"""The values that a gene can hold: quantiles of its feature during the fault."""
 
 _SAMPLE_ROWS = 2048
 
@@ -37,20 +36,28 @@ class Sample(NamedTuple):
     def thresholds(self, operator: Operator, slack: float = 0) -> Values:
         """For each faulty value, the tightest threshold that lets it through: a best one is among these.
 
-        With slack, each reaches as far past its value as that share of the faulty values lie within it.
+        With slack, each reaches as far past its value as that share of the faulty values lie within it,
+        but at most halfway to the typical value.
         """
         outwards = 1 if operator == "<" else -1
         last = self.faulty.searchsorted(self.faulty, "right" if operator == "<" else "left") - (outwards > 0)
-        inner = last - outwards * math.ceil(slack * len(self.faulty))
+        inner = self.faulty.take(last - outwards * math.ceil(slack * len(self.faulty)), mode="clip")
         with np.errstate(over="ignore"):
-            reach = self.faulty + (self.faulty - self.faulty.take(inner, mode="clip"))
-            return np.nextafter(reach, np.float32(outwards * np.inf))
+            reach = np.fmin(abs(self.faulty - inner), abs(self.faulty - self.typical) / 2)
+            return np.nextafter(self.faulty + outwards * reach, np.float32(outwards * np.inf))
 
 
 def samples(windows: Windows, label: int) -> dict[str, Sample]:
-    """A sample of each feature that is ever known during this fault."""
+    """A sample of each feature that is ever known during this fault.
+
+    An incident gets the root of its length as its share, or the quantiles would all be the longest one's.
+    """
     faulty = np.flatnonzero(windows.label == label)
-    faulty = faulty[_evenly(len(faulty), min(len(faulty), _SAMPLE_ROWS))]
+    if not len(faulty):
+        return {}
+    incident = np.cumsum(np.diff(faulty, prepend=faulty[0]) > 1)
+    shares = np.cumsum(1 / np.sqrt(np.bincount(incident))[incident])
+    faulty = faulty[shares.searchsorted(np.linspace(0, shares[-1], _SAMPLE_ROWS))]
     others = _evenly(len(windows.label), _SAMPLE_ROWS)
     others = others[windows.label[others] != label]
     found = {}
@@ -95,7 +102,6 @@ class Domain:
         """The same domain, counting this rank's rows only."""
         own = copy.copy(self)
         own.shard = replace(self.shard, world=Alone())
-        vars(own).pop("overall_gain", None)
         return own
 
     def rule(self, indexes: Rules) -> Rule:
@@ -113,7 +119,6 @@ class Domain:
         # Logarithms may differ in the last bit between hosts, and every rank must breed alike.
         return self.shard.world.broadcast(information[self.alleles].max(axis=(1, 2)))
 
-    @cached_property
     def overall_gain(self) -> Floats:
         return self.gain(by_window(self.shard.strata, self.label), self.shard.real)
 

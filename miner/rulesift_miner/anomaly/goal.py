@@ -11,7 +11,7 @@ from rulesift_miner.anomaly.kernel import ALWAYS, Rules
 from rulesift_miner.anomaly.shard import Rows, Rule
 from rulesift_miner.anomaly.strata import Counts, Weights
 
-CONDITION_COST = 0.01
+MIN_COST = 0.01
 """The Matthews correlation that a condition must add to be worth reading."""
 
 
@@ -21,6 +21,8 @@ class Goal:
         covered = self.shard.matching_any(found)
         self.uncovered = self.shard.real & ~covered
         self.left, self._covered = self.shard.count(self.uncovered), self.shard.count(covered)
+        # With few examples it must add more, or a condition could be had for one stray window.
+        self.cost = MIN_COST + 1 / float((self.left + self._covered)[weights.faulty > 0].sum())
         self._count = domain.counter(self.uncovered)
         self._count_faulty = domain.counter(self.uncovered, faulty_only=True)
         self._before = self._correlation(np.zeros_like(self.left))
@@ -30,13 +32,14 @@ class Goal:
 
         By `worth`, half of a good rule spoils the rules found so far, and would die out before it is whole.
         """
-        return self.weights.confusion(self._count(rules), self.left).matthews - CONDITION_COST * _lengths(
-            rules
-        )
+        return self.weights.confusion(self._count(rules), self.left).matthews - self.cost * _lengths(rules)
 
     def worth(self, matched: Counts, length: int | NDArray[np.intp]) -> Floats:
-        """What rules that match so many of the uncovered rows would add to those found so far."""
-        return self._correlation(matched) - self._before - CONDITION_COST * length
+        """What rules that match so many of the uncovered rows would add to those found so far.
+
+        A rule costs one condition more than it has, because it is one more way to raise a false incident.
+        """
+        return self._correlation(matched) - self._before - self.cost * (length + 1)
 
     def worths(self, rules: Rules, floor: float = -np.inf) -> Floats:
         """A rule that would miss the floor even with no false match is ruled out by the few faulty rows."""

@@ -21,9 +21,9 @@ W1, W2 = 0.8, 0.2  # the paper asks only that they add up to 1
 def best_of_shards(domain: Domain, rng: Generator) -> list[Rule]:
     """Algorithm 1: each rank evolves rules on its own rows, and a reduce merges them. The fittest wins."""
     shard, own = domain.shard, domain.alone()
-    weights, fitness = by_window(shard.strata, domain.label), equation_6(own)
+    weights, gain, fitness = by_window(shard.strata, domain.label), own.overall_gain(), equation_6(own)
     runs = rng.spawn(RUNS * shard.world.size)[shard.world.rank :: shard.world.size]
-    champions = [evolve(own.alleles, own.overall_gain, fitness, BREEDING, run) for run in runs]
+    champions = [evolve(own.alleles, gain, fitness, BREEDING, run) for run in runs]
 
     champions = shard.world.reduce(champions, operator.add)
     overall = equation_6(domain)
@@ -35,7 +35,7 @@ def best_of_shards(domain: Domain, rng: Generator) -> list[Rule]:
 def equation_6(domain: Domain) -> Fitness:
     """w1·Se·Sp + w2·compre."""
     shard, weights = domain.shard, by_window(domain.shard.strata, domain.label)
-    count, rows, gain = domain.counter(shard.real), shard.count(shard.real), domain.overall_gain
+    count, rows, gain = domain.counter(shard.real), shard.count(shard.real), domain.overall_gain()
     feature_of = np.empty(len(domain.singles), np.intp)
     feature_of[domain.alleles], feature_of[ALWAYS] = np.arange(len(gain))[:, None, None], len(gain)
 

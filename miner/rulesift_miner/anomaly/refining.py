@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rulesift_miner.anomaly.goal import CONDITION_COST, Goal
+from rulesift_miner.anomaly.goal import Goal
 from rulesift_miner.anomaly.kernel import ALWAYS, Rules
 from rulesift_miner.anomaly.shard import Rule
 from rulesift_miner.anomaly.thresholds import gap, sweep
@@ -44,7 +44,7 @@ def widest(goal: Goal, rule: Rules, place: int) -> Rules:
     Many features may part the training rows equally well, and the next incident will be a little different.
     """
     domain, variants = goal.domain, _variants(goal, rule, place)
-    floor = float(goal.worths(rule[None])[0]) - CONDITION_COST
+    floor = float(goal.worths(rule[None])[0]) - goal.cost
     scores = goal.worths(variants, floor)
     by_feature = domain.alleles.reshape(len(domain.alleles), -1)
     best = by_feature[np.arange(len(by_feature)), scores[by_feature].argmax(axis=1)]
@@ -54,7 +54,7 @@ def widest(goal: Goal, rule: Rules, place: int) -> Rules:
     def merit(index: int) -> float:
         rival = domain.conditions[index]
         margin = gap(goal.shard, goal.weights, rival, among).margin(domain.samples[rival.feature])
-        return float(scores[index]) + CONDITION_COST * margin
+        return float(scores[index]) + goal.cost * margin
 
     winner: Rules = variants[max(rivals[:_RIVALS], key=merit) if len(rivals) > 1 else rivals[0]]
     return winner

@@ -4,7 +4,7 @@ import numpy as np
 
 from rulesift_miner.anomaly import covering, paper
 from rulesift_miner.anomaly.domain import Domain, samples
-from rulesift_miner.anomaly.fitness import compre
+from rulesift_miner.anomaly.fitness import Floats, compre
 from rulesift_miner.anomaly.shard import Rule, Shard
 from rulesift_miner.anomaly.strata import Counts, by_window
 from rulesift_miner.world import World
@@ -31,8 +31,8 @@ def mine_faults(windows: Windows | None, job: Job, world: World) -> list[Anomaly
             # Seeded by name, so that a new label leaves the draws of the others alone.
             rng = np.random.default_rng([job.seed, *name.encode()])
             domain = Domain(shard, label, usable, slack)
-            rules = search(domain, rng)
-            mined += [AnomalyRule.mined(name, sorted(rule), _evidence(domain, rule)) for rule in rules]
+            rules, gain = search(domain, rng), domain.overall_gain()
+            mined += [AnomalyRule.mined(name, sorted(rule), _evidence(domain, rule, gain)) for rule in rules]
             del domain  # its bitmaps are as large as the rows, so two must not be held at once
     return mined
 
@@ -44,7 +44,7 @@ def _comparable(shard: Shard, label: int, known: Counts) -> bool:
     return bool(known[~faulty].sum() >= min(known[faulty].sum(), others / 2))
 
 
-def _evidence(domain: Domain, rule: Rule) -> FaultEvidence:
+def _evidence(domain: Domain, rule: Rule, gain: Floats) -> FaultEvidence:
     shard = domain.shard
     matched, rows = shard.count(shard.matching(rule)), shard.count(shard.real)
     confusion = by_window(shard.strata, domain.label).confusion(matched, rows)
@@ -53,5 +53,5 @@ def _evidence(domain: Domain, rule: Rule) -> FaultEvidence:
         sensitivity=round(float(confusion.sensitivity), _EVIDENCE_DIGITS),
         specificity=round(float(confusion.specificity), _EVIDENCE_DIGITS),
         precision=round(float(confusion.precision), _EVIDENCE_DIGITS),
-        compre=round(float(compre(domain.overall_gain, used)), _EVIDENCE_DIGITS),
+        compre=round(float(compre(gain, used)), _EVIDENCE_DIGITS),
     )

@@ -17,7 +17,7 @@ Counts = NDArray[np.int64]
 FALSE_ALARM = HOLD_WINDOWS + 1
 """The missed windows that one false match is worth: an incident rides out a miss, but a false match pages."""
 
-EDGE_WINDOWS = MEAN_WINDOWS - 1
+EDGE_WINDOWS = MEAN_WINDOWS
 """So near an incident, a `normal` window proves nothing: means lag, and people label loosely."""
 
 _HEALTHY, _EDGE = 0, 1
