@@ -1,6 +1,5 @@
 """What a person can decide about a rule set. Each decision gives a new rule set."""
 
-import difflib
 from typing import Literal, TypeVar
 
 from msgspec import Struct, structs
@@ -9,6 +8,7 @@ from rulesift_rules.anomaly import AnomalyRule
 from rulesift_rules.errors import UserError
 from rulesift_rules.ruleset import Rule, RuleSet
 from rulesift_rules.suppression import Match, Suppression
+from rulesift_rules.text import did_you_mean
 
 R = TypeVar("R", AnomalyRule, Suppression)
 
@@ -17,8 +17,7 @@ def find(rules: RuleSet, name: str) -> Rule:
     """The rule with this id. A prefix would do for reading, but a decision must not hit the wrong rule."""
     by_id = {rule.id: rule for rule in rules.rules}
     if name not in by_id:
-        close = difflib.get_close_matches(name, by_id, n=1)
-        hint = f"did you mean {close[0]}?" if close else "`rulesift rules list` shows them"
+        hint = did_you_mean(name, by_id) or "`rulesift rules list` shows them"
         raise UserError(f"no rule has the id {name}; {hint}")
     return by_id[name]
 

@@ -1,6 +1,20 @@
-"""Signatures, interface names and labels come from outside, and must stay text wherever they are shown."""
+"""Text for people to read. Names that come from outside must stay text wherever they are shown."""
+
+import difflib
+from collections.abc import Iterable
 
 
 def printable(text: str) -> str:
     """One line with no control characters, safe in a terminal, a log or a comment."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """The question for a misspelt name; empty if no known one is close."""
+    spellings = {other.casefold(): other for other in known}
+    close = difflib.get_close_matches(name.casefold(), spellings, n=1)
+    return f"did you mean {spellings[close[0]]}?" if close else ""

@@ -8,7 +8,6 @@ has a `parse` method. Such a function, like a struct's `__post_init__`, refuses 
 A single value stands for a list of one, or for a struct whose one required field it fills.
 """
 
-import difflib
 import math
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -19,6 +18,7 @@ import yaml
 from msgspec import inspect as types
 
 from rulesift_rules.errors import UserError
+from rulesift_rules.text import did_you_mean
 
 MAX_BYTES = 32 << 20
 MAX_DEPTH = 50
@@ -127,8 +127,7 @@ class _Reader:
         for name, (name_node, item) in self._entries(node, key, _field_name).items():
             path = f"{key}.{name_node.value}".lstrip(".")
             if name not in fields:
-                close = difflib.get_close_matches(name, fields, n=1)
-                hint = f"did you mean {close[0]}?" if close else f"the keys here are {', '.join(fields)}"
+                hint = did_you_mean(name, fields) or f"the keys here are {', '.join(fields)}"
                 # A key with no value may be the tail of a password that a comma cut in two.
                 raise self._error(name_node, key if item.tag == _NULL else path, f"unknown key; {hint}")
             if not _leaves_default(item, fields[name].type) and (key or name not in self._skip):

@@ -2,7 +2,8 @@ import pytest
 
 from rulesift_agent.config.reading import Reading
 from rulesift_agent.core.history import Label
-from rulesift_agent.sources.labels import parse_time, read_labels, unmatched
+from rulesift_agent.sources.labels import read_labels, unmatched
+from rulesift_agent.sources.traces.times import parse_time
 from rulesift_agent.sources.traces.trace import Trace
 from rulesift_rules.errors import UserError
 from tests.formats.samples import at, saved

@@ -56,7 +56,7 @@ def point_in_time(text: str | None, how: Reading, now: float | None = None) -> f
     try:
         return now if text.lower() == "now" else now - parse_duration(text)
     except ValueError:
-        from rulesift_agent.sources.labels import parse_time  # loads polars
+        from rulesift_agent.sources.traces.times import parse_time  # loads polars
 
         return parse_time(text, how)
 

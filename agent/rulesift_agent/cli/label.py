@@ -8,7 +8,7 @@ from typer import Argument, Option, Typer
 
 from rulesift_agent.cli import inputs, options
 from rulesift_agent.cli.findings import place
-from rulesift_agent.cli.terminal import counted, moment, say, say_json, say_table, warn
+from rulesift_agent.cli.terminal import moment, say, say_json, say_table, warn
 from rulesift_agent.core.history import Label
 from rulesift_agent.sources.labels import label_name, read_labels, unmatched
 from rulesift_agent.store.state import Store
@@ -16,6 +16,7 @@ from rulesift_rules.anomaly import NORMAL
 from rulesift_rules.decisions import mark_real, unmark_real
 from rulesift_rules.errors import UserError
 from rulesift_rules.suppression import Match
+from rulesift_rules.text import counted
 from rulesift_rules.times import iso
 
 app = Typer(help="Name incidents and spans of time, and mark alarms as real.", no_args_is_help=True)

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from rulesift_agent.cli.findings import place
-from rulesift_agent.cli.terminal import counted, moment, say, say_table
+from rulesift_agent.cli.terminal import moment, say, say_table
 from rulesift_agent.core.history import Label
 from rulesift_agent.sinks.report.page import Run
 from rulesift_rules.decisions import Difference, standing
 from rulesift_rules.ruleset import Rule, RuleSet
 from rulesift_rules.suppression import Suppression
+from rulesift_rules.text import counted
 from rulesift_rules.times import DAY, show_duration
 
 _MOST_LISTED = 20

@@ -36,10 +36,6 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]], indent: s
         print(indent + "  ".join(map(str.ljust, row, widths)).rstrip())
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def moment(time: float) -> str:
     return iso(int(time))
 

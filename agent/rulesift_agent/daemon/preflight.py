@@ -11,6 +11,7 @@ from rulesift_agent.sources.labels import read_labels
 from rulesift_agent.sources.snmp.targets import read_target_file, target_files
 from rulesift_agent.store.state import Store, is_state_folder
 from rulesift_rules.ruleset import RuleSet
+from rulesift_rules.text import counted
 
 
 def preflight(path: Path, warn: Callable[[str], None]) -> str:
@@ -36,4 +37,4 @@ def preflight(path: Path, warn: Callable[[str], None]) -> str:
             warn(f"{file.path}: missing, or not readable by this user; the daemon would wait for it")
     if not counts["target"] and not counts["alarm source"]:
         warn(f"{path}: names no target and no source of alarms, so the daemon would have nothing to do")
-    return ", ".join(f"{count} {name}{'s' * (count != 1)}" for name, count in counts.items() if count)
+    return ", ".join(counted(count, name) for name, count in counts.items() if count)

@@ -1,6 +1,5 @@
 """The labels file: `start,end,device,interface,label`, as typed in a spreadsheet."""
 
-import difflib
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
@@ -18,6 +17,7 @@ from rulesift_agent.sources.traces.table import LINE
 from rulesift_agent.sources.traces.times import NOT_A_TIME, Times
 from rulesift_rules.anomaly import NORMAL, NOVEL
 from rulesift_rules.errors import UserError
+from rulesift_rules.text import did_you_mean
 from rulesift_rules.times import iso
 
 _SPELLINGS = {
@@ -99,10 +99,10 @@ def unmatched(labels: Iterable[Label], history: History) -> list[str]:
 
 def _why_unmatched(label: Label, spans: dict[str, dict[str, tuple[float, float]]]) -> str | None:
     if label.device not in spans:
-        return f"there is no device {label.device}{_hint(label.device, spans)}"
+        return _lacking("there is no device", label.device, spans)
     ports = spans[label.device]
     if label.interface and label.interface not in ports:
-        return f"{label.device} has no interface {label.interface}{_hint(label.interface, ports)}"
+        return _lacking(f"{label.device} has no interface", label.interface, ports)
     chosen = [ports[label.interface]] if label.interface else ports.values()
     if any(label.start <= last and first < label.end for first, last in chosen):
         return None
@@ -110,15 +110,5 @@ def _why_unmatched(label: Label, spans: dict[str, dict[str, tuple[float, float]]
     return f"{label.device} was read from {iso(first)} to {iso(last)}; check the date and the time zone"
 
 
-def _hint(name: str, known: Iterable[str]) -> str:
-    spellings = {other.casefold(): other for other in known}
-    close = difflib.get_close_matches(name.casefold(), spellings, n=1)
-    return f"; did you mean {spellings[close[0]]}?" if close else ""
-
-
-def parse_time(text: str, reading: Reading) -> float:
-    cells = pl.Series([text.strip()])
-    seconds: float | None = Times("the time", reading, lambda: [cells]).seconds(cells)[0]
-    if seconds is None:
-        raise UserError(f"{text!r} {NOT_A_TIME}")
-    return seconds
+def _lacking(words: str, name: str, known: Iterable[str]) -> str:
+    return "; ".join(filter(None, [f"{words} {name}", did_you_mean(name, known)]))

@@ -9,7 +9,7 @@ from markupsafe import Markup, escape
 
 from rulesift_agent.core.results import Reason
 from rulesift_rules.features import describe
-from rulesift_rules.text import printable
+from rulesift_rules.text import counted, printable
 from rulesift_rules.times import show_duration
 
 MAX_TEXT = 500  # characters
@@ -58,10 +58,6 @@ def percent(share: float) -> str:
     if 0 < share < 0.01:
         return "<1%"
     return ">99%" if 0.99 < share < 1 else f"{share:.0%}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def duration(seconds: float | None) -> str:

@@ -122,6 +122,14 @@ class Times:
         return first
 
 
+def parse_time(text: str, reading: Reading) -> float:
+    cells = pl.Series([text.strip()])
+    seconds: float | None = Times("the time", reading, lambda: [cells]).seconds(cells)[0]
+    if seconds is None:
+        raise UserError(f"{text!r} {NOT_A_TIME}")
+    return seconds
+
+
 def _split(cells: pl.Series) -> pl.DataFrame:
     tidy = cells.cast(pl.String).str.normalize("NFKC").str.to_uppercase().str.replace_all(r"[\s,]+", " ")
     return tidy.str.extract_groups(_PARTS).struct.unnest()
