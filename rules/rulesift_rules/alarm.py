@@ -22,3 +22,7 @@ class Alarm(Struct, array_like=True, gc=False):
     dest_port: int | None = None
     proto: str = ""  # upper case: TCP, UDP, ICMP, ...
     raw: bytes = b""  # the line as it arrived; empty for an alarm read from a trace
+
+    @property
+    def title(self) -> str:
+        return self.signature or f"sid {self.sid}"

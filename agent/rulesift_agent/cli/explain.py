@@ -6,8 +6,8 @@ from msgspec import structs
 from typer import Argument
 
 from rulesift_agent.cli import inputs, options
-from rulesift_agent.cli.findings import flow, lasting, outcome, place, title
 from rulesift_agent.cli.terminal import moment, say, say_json, say_table
+from rulesift_agent.cli.wording import flow, lasting
 from rulesift_agent.core.results import Incident, Judged, Reason
 from rulesift_agent.replay.rows import alarm_row, incident_row
 from rulesift_agent.store.state import Store
@@ -47,7 +47,7 @@ def _explain_incident(incident: Incident, as_json: bool) -> None:
     if as_json:
         say_json(incident_row(incident) | {"conditions": _named(("condition", "actual", "meaning"), tests)})
         return
-    say(f"Incident {incident.id}: {incident.label} on {place(incident)}")
+    say(f"Incident {incident.id}: {incident.label} on {incident.series}")
     say(f"From {moment(incident.start)}, for {lasting(incident)}, because the rule {incident.rule} matched:")
     say()
     say_table(("CONDITION", "ACTUAL", "MEANING"), ((c, _number(x), words) for c, x, words in tests), "  ")
@@ -75,9 +75,9 @@ def _explain_alarm(store: Store, judged: Judged, as_json: bool) -> None:
         matched = _named(("field", "rule", "actual"), tests)
         say_json({"id": name, **row, "why": why, "rules_version": judged.rules_version, "match": matched})
         return
-    say(f"Alarm {name}: {title(alarm)}")
+    say(f"Alarm {name}: {alarm.title}")
     say(f"{moment(alarm.time)}  {flow(alarm)}  from {judged.alarms.source}")
-    say(f"{outcome(verdict).capitalize()} under version {judged.rules_version} of the rules: {why}.")
+    say(f"{verdict.outcome.capitalize()} under version {judged.rules_version} of the rules: {why}.")
     if tests:
         say()
         say_table(

@@ -1,7 +1,6 @@
 """`rulesift incidents` and `rulesift alarms`: what the daemon has found, newest last."""
 
 from collections import deque
-from collections.abc import Iterable, Mapping
 from typing import Annotated, Literal
 
 from msgspec import structs
@@ -9,13 +8,12 @@ from typer import Option
 
 from rulesift_agent.cli import inputs, options
 from rulesift_agent.cli.terminal import moment, say, say_json, say_table
+from rulesift_agent.cli.wording import flow, say_incidents
 from rulesift_agent.config.reading import Reading
-from rulesift_agent.core.history import Label
-from rulesift_agent.core.results import Incident, Verdict
+from rulesift_agent.core.results import Verdict
 from rulesift_agent.replay.rows import alarm_row, incident_row
 from rulesift_agent.retrain.labelling import known_labels, names_of
 from rulesift_rules.alarm import Alarm
-from rulesift_rules.times import show_duration
 
 Limit = Annotated[int, Option(min=1, help="Show at most this many, the newest.")]
 
@@ -41,21 +39,6 @@ def incidents(
         say("No incidents.")
 
 
-def say_incidents(found: Iterable[Incident], names: Mapping[int, str]) -> None:
-    rows = (
-        (i.id, moment(i.start), lasting(i), place(i), i.label, i.rule, names.get(i.id, "")) for i in found
-    )
-    say_table(("ID", "START", "LASTED", "WHERE", "FAULT", "RULE", "LABELLED" if names else ""), rows)
-
-
-def lasting(incident: Incident) -> str:
-    return show_duration(incident.end - incident.start) + (", open" if incident.open else "")
-
-
-def place(where: Incident | Label) -> str:
-    return f"{where.device} {where.interface}".strip()
-
-
 def alarms(
     verdict: Annotated[Literal["kept", "suppressed"] | None, Option(help="Only these.")] = None,
     rule: Annotated[str | None, Option(help="Only those that this suppression matched.")] = None,
@@ -73,32 +56,12 @@ def alarms(
                 break
             numbered = enumerate(zip(judged.alarms.items, judged.verdicts, strict=True), judged.first_number)
             for number, (alarm, given) in reversed(list(numbered)):
-                if len(newest) < limit and verdict in (None, outcome(given)) and rule in (None, given.rule):
+                if len(newest) < limit and verdict in (None, given.outcome) and rule in (None, given.rule):
                     newest.appendleft((store.alarms.id(number), alarm, given))
     if as_json:
         say_json([{"id": name} | structs.asdict(alarm_row(alarm, given)) for name, alarm, given in newest])
     elif newest:
-        rows = ((name, moment(a.time), outcome(given), flow(a), title(a)) for name, a, given in newest)
+        rows = ((name, moment(a.time), given.outcome, flow(a), a.title) for name, a, given in newest)
         say_table(("ID", "TIME", "VERDICT", "FLOW", "SIGNATURE"), rows)
     else:
         say("No alarms.")
-
-
-def outcome(verdict: Verdict) -> str:
-    return "kept" if verdict.kept else "suppressed"
-
-
-def title(alarm: Alarm) -> str:
-    return alarm.signature or f"sid {alarm.sid}"
-
-
-def flow(alarm: Alarm) -> str:
-    if not (alarm.src_ip or alarm.dest_ip):
-        return alarm.sensor
-    return f"{_endpoint(alarm.src_ip, alarm.src_port)} > {_endpoint(alarm.dest_ip, alarm.dest_port)}"
-
-
-def _endpoint(host: str, port: int | None) -> str:
-    if port is None:
-        return host or "?"
-    return f"[{host}]:{port}" if ":" in host else f"{host or '?'}:{port}"

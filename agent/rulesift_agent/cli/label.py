@@ -7,7 +7,6 @@ from msgspec import structs
 from typer import Argument, Option, Typer
 
 from rulesift_agent.cli import inputs, options
-from rulesift_agent.cli.findings import place
 from rulesift_agent.cli.terminal import moment, say, say_json, say_table, warn
 from rulesift_agent.core.history import Label
 from rulesift_agent.sources.labels import label_name, read_labels, unmatched
@@ -131,7 +130,7 @@ def list_labels(
         say_json([{"id": e.id, **_row(e.label), "who": e.who, "added": iso(e.time)} for e in entries])
         return
     rows = (
-        (e.id, moment(e.label.start), moment(e.label.end), place(e.label), e.label.label, e.who)
+        (e.id, moment(e.label.start), moment(e.label.end), e.label.series, e.label.label, e.who)
         for e in entries
     )
     say_table(("ID", "START", "END", "WHERE", "LABEL", "BY"), rows)
@@ -167,7 +166,7 @@ def _add(store: Store, labels: list[Label], as_json: bool) -> None:
         return
     if len(labels) == 1:
         [label] = labels
-        say(f"{label.label}: {place(label)}, from {moment(label.start)} to {moment(label.end)}")
+        say(f"{label.label}: {label.series}, from {moment(label.start)} to {moment(label.end)}")
     say(f"Added {counted(added, 'label')}. To learn from labels now, run `rulesift retrain`.")
 
 

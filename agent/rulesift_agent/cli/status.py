@@ -5,8 +5,8 @@ import time
 from msgspec import Struct
 
 from rulesift_agent.cli import inputs, options
-from rulesift_agent.cli.findings import say_incidents
 from rulesift_agent.cli.terminal import moment, say, say_json, say_table
+from rulesift_agent.cli.wording import say_incidents
 from rulesift_agent.core.results import Incident
 from rulesift_agent.retrain.labelling import known_labels, names_of
 from rulesift_agent.store.facts import Health, Retrain, Status

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from rulesift_agent.cli.findings import place
 from rulesift_agent.cli.terminal import moment, say, say_table
 from rulesift_agent.core.history import Label
 from rulesift_agent.sinks.report.page import Run
@@ -87,7 +86,7 @@ def say_backtest(run: Run) -> None:
 
 
 def _say_missed(labels: Sequence[Label]) -> None:
-    rows = (("missed", label.label, place(label), moment(label.start)) for label in labels[:_MOST_LISTED])
+    rows = (("missed", label.label, label.series, moment(label.start)) for label in labels[:_MOST_LISTED])
     say_table((), rows, indent=" " * 11)
 
 

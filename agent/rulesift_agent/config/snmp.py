@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from rulesift_agent.config.values import Duration, Port, Secret, split_address
+from rulesift_agent.config.values import Duration, Port, Secret, join_address, split_address
 from rulesift_agent.core.counters.mib import canonical
 from rulesift_rules import features
 
@@ -180,8 +180,6 @@ def device_names(targets: Sequence[Target]) -> list[str]:
         ports.setdefault(host, set()).add(port)
 
     def default(host: str, port: int) -> str:
-        if len(ports[host]) == 1 or port == SNMP_PORT:
-            return host
-        return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        return host if len(ports[host]) == 1 or port == SNMP_PORT else join_address(host, port)
 
     return [target.name or default(*target.endpoint) for target in targets]

@@ -32,6 +32,12 @@ def split_address(text: str) -> tuple[str, int | None]:
     return parts[1] or parts[3] or parts[5] or "", int(port) if port else None
 
 
+def join_address(host: str, port: int | None) -> str:
+    if port is None:
+        return host
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
 def _listen(text: str) -> tuple[str, int]:
     """A port alone means loopback: listening beyond it must be asked for by address."""
     host, port = split_address(f":{text}" if text.isdigit() else text)

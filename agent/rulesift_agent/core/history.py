@@ -18,6 +18,10 @@ class Label(Struct, frozen=True, order=True):
     interface: str
     label: str
 
+    @property
+    def series(self) -> Series:
+        return Series(self.device, self.interface)
+
 
 class History(Protocol):
     @property

@@ -15,6 +15,9 @@ class Series(NamedTuple):
     device: str
     interface: str = ""  # empty for the device as a whole
 
+    def __str__(self) -> str:
+        return f"{self.device} {self.interface}".strip()
+
 
 class Column(Struct, frozen=True, array_like=True):
     kind: Kind

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from rulesift_agent.core.readings import Series
 from rulesift_agent.core.records import Alarms
 
 Reason = Literal[
@@ -20,6 +21,10 @@ class Verdict(Struct, frozen=True, array_like=True, gc=False):
     @property
     def kept(self) -> bool:
         return self.reason != "noise"
+
+    @property
+    def outcome(self) -> str:
+        return "suppressed" if self.reason == "noise" else "kept"
 
 
 class Judged(Struct, frozen=True, array_like=True):
@@ -44,6 +49,10 @@ class Incident(Struct, frozen=True, kw_only=True):
     when: tuple[str, ...]  # the rule's conditions
     values: dict[str, float]  # the features in those conditions, when the rule first matched
     moved: dict[str, tuple[float, float]] = {}  # `novel`: the counters that moved, as (value, usual)
+
+    @property
+    def series(self) -> Series:
+        return Series(self.device, self.interface)
 
 
 class Outcome(Struct):

@@ -22,9 +22,7 @@ class Tally:
         kept = [verdict.kept for verdict in judged.verdicts]
         self.by_rule.update(map(attrgetter("rule", "reason"), judged.verdicts))
         self.by_time.update(zip([int(alarm.time // width) for alarm in alarms], kept, strict=True))
-        self.kept_signatures.update(
-            (alarm.signature or f"sid {alarm.sid}", alarm.severity) for alarm in compress(alarms, kept)
-        )
+        self.kept_signatures.update((alarm.title, alarm.severity) for alarm in compress(alarms, kept))
         while len(self.by_time) > MAX_BINS:
             self._widen_bins()
         if len(self.kept_signatures) > 2 * MAX_SIGNATURES:

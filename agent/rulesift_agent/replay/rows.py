@@ -44,7 +44,7 @@ def alarm_row(alarm: Alarm, verdict: Verdict) -> AlarmRow:
         alarm.dest_ip or None,
         alarm.dest_port,
         alarm.proto or None,
-        "kept" if verdict.kept else "suppressed",
+        verdict.outcome,
         verdict.rule,
         verdict.reason,
     )

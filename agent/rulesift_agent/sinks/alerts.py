@@ -70,7 +70,7 @@ def _incident_alert(incident: Incident, end: float) -> Alert:
     seen = [f"{name} = {value:.4g}" for name, value in incident.values.items()]
     seen += [f"{name} = {value:.4g}, usually {usual:.4g}" for name, (value, usual) in incident.moved.items()]
     notes = {
-        "summary": f"{incident.label} on {incident.device} {incident.interface}".rstrip(),
+        "summary": f"{incident.label} on {incident.series}",
         "description": f"IF {' AND '.join(incident.when)} THEN {incident.label}",
         "values": "; ".join(seen),
     }

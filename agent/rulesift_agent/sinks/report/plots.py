@@ -8,7 +8,6 @@ from rulesift_agent.core.backtest import Backtest
 from rulesift_agent.core.counters.features import feature_values
 from rulesift_agent.core.history import History
 from rulesift_agent.core.readings import Series
-from rulesift_agent.core.results import Incident
 from rulesift_agent.sinks.report.axis import Stretch, TimeAxis
 from rulesift_agent.sinks.report.curves import Curve, curve
 from rulesift_rules.anomaly import NOVEL, AnomalyRule
@@ -53,7 +52,7 @@ def _fired_examples(result: Backtest) -> dict[str, Example]:
     false = {incident.id for incident in result.false_incidents}
     ranked = sorted(result.incidents, key=lambda i: (i.id not in false, i.end - i.start))
     best = {incident.rule: incident for incident in ranked}
-    return {rule: Example(_series(i), _around(i.start, i.end, result)) for rule, i in best.items()}
+    return {rule: Example(i.series, _around(i.start, i.end, result)) for rule, i in best.items()}
 
 
 def _labelled_examples(result: Backtest, known: Collection[Series]) -> dict[str, Example]:
@@ -62,12 +61,8 @@ def _labelled_examples(result: Backtest, known: Collection[Series]) -> dict[str,
     return {
         label.label: Example(series, _around(label.start, label.end, result))
         for label in (fault.label for fault in result.faults)
-        if (series := ports.get(place := Series(label.device, label.interface), place)) in known
+        if (series := ports.get(label.series, label.series)) in known
     }
-
-
-def _series(incident: Incident) -> Series:
-    return Series(incident.device, incident.interface)
 
 
 def _around(start: float, end: float, result: Backtest) -> TimeAxis:
@@ -86,5 +81,5 @@ def _shading(
         and label.interface in ("", series.interface)
         and rule.label in (NOVEL, label.label)
     ]
-    fired = [(i.start, i.end) for i in result.incidents if i.rule == rule.id and _series(i) == series]
+    fired = [(i.start, i.end) for i in result.incidents if i.rule == rule.id and i.series == series]
     return axis.stretches(labelled), axis.stretches(fired)

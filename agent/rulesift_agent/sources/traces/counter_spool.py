@@ -73,7 +73,7 @@ class CounterSpool:
             for row in spreads.filter(pl.any_horizontal(pl.exclude(_ROW))).head(1).to_dicts():
                 series, time = list(self._numbers)[row.pop("series")], row.pop("time")
                 name = kind_and_name(next(column for column, differs in row.items() if differs))[1]
-                return f"{' '.join(series).strip()} has two values of {name} at {iso(time)}"
+                return f"{series} has two values of {name} at {iso(time)}"
         return None
 
     def spans(self, before: float) -> dict[Series, tuple[float, float]]:
