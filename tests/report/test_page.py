@@ -4,10 +4,10 @@ from html.parser import HTMLParser
 import pytest
 
 from rulesift_agent.config.reading import Reading
-from rulesift_agent.core.backtest import backtest
+from rulesift_agent.core.backtest import Run, backtest
 from rulesift_agent.core.history import Label
 from rulesift_agent.core.results import Verdict
-from rulesift_agent.sinks.report.page import Run, write_report
+from rulesift_agent.sinks.report.page import write_report
 from rulesift_agent.sources.traces.trace import Trace
 from rulesift_rules.alarm import Alarm
 from rulesift_rules.anomaly import AnomalyRule

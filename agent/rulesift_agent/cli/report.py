@@ -8,10 +8,11 @@ from typer import Option
 from rulesift_agent.cli import inputs, options
 from rulesift_agent.cli.summaries import figures, say_backtest
 from rulesift_agent.cli.terminal import progress, say, say_json
+from rulesift_agent.core.backtest import Run
 from rulesift_agent.core.tally import Tally
 from rulesift_agent.replay.playback import backtest_since
 from rulesift_agent.retrain.labelling import known_labels
-from rulesift_agent.sinks.report.page import Run, write_report
+from rulesift_agent.sinks.report.page import write_report
 
 
 def report(

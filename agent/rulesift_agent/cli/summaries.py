@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from rulesift_agent.cli.terminal import moment, say, say_table
+from rulesift_agent.core.backtest import Run
 from rulesift_agent.core.history import Label
-from rulesift_agent.sinks.report.page import Run
 from rulesift_rules.decisions import Difference, standing
 from rulesift_rules.ruleset import Rule, RuleSet
 from rulesift_rules.suppression import Suppression

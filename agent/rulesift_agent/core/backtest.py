@@ -3,13 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
 from rulesift_agent.core.history import Label
 from rulesift_agent.core.results import Incident
+from rulesift_agent.core.tally import Tally
 from rulesift_rules.anomaly import NORMAL
+from rulesift_rules.ruleset import RuleSet
 from rulesift_rules.times import DAY
 
 
@@ -58,6 +61,14 @@ class Backtest(Struct, frozen=True, kw_only=True):
         if not self.labelled:
             return None
         return len(self.false_incidents) * DAY / (self.end - self.start)
+
+
+class Run(NamedTuple):
+    """A rule set, and what it did."""
+
+    rules: RuleSet
+    backtest: Backtest
+    tally: Tally
 
 
 def backtest(

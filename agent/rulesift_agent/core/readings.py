@@ -1,6 +1,7 @@
 """Counter readings, held by column so that work on them is vectorised."""
 
-from collections.abc import Container, Iterable
+from collections import defaultdict
+from collections.abc import Container, Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -47,3 +48,25 @@ class Readings(Struct, frozen=True, array_like=True, tag="readings"):
     def of_devices(self, devices: Iterable[str]) -> "Readings":
         wanted = set(devices)
         return self.of_series({series for series in self.series if series.device in wanted})
+
+
+def join(parts: Sequence[Readings]) -> Readings:
+    """The rows of the parts, one part after another. A column that a part lacks is unknown there."""
+    series: dict[Series, int] = {}
+    numbers = (np.array([series.setdefault(s, len(series)) for s in part.series], np.int32) for part in parts)
+    row_series = np.concatenate([n[part.row_series] for n, part in zip(numbers, parts, strict=True)])
+    pieces: dict[str, list[tuple[slice, Column]]] = defaultdict(list)
+    for part, end in zip(parts, np.cumsum([len(part.time) for part in parts]), strict=True):
+        for name, column in part.columns.items():
+            pieces[name].append((slice(end - len(part.time), end), column))
+    columns = {name: _column(of_name, len(row_series)) for name, of_name in pieces.items()}
+    return Readings(list(series), row_series, np.concatenate([part.time for part in parts]), columns)
+
+
+def _column(pieces: list[tuple[slice, Column]], rows: int) -> Column:
+    """A counter of disputed width is a `counter`, so that a wrap gives no rate, not a wrong one."""
+    values = np.zeros(rows, np.result_type(*{piece.values.dtype for _, piece in pieces}))
+    known = np.zeros(rows, bool)
+    for place, piece in pieces:
+        values[place], known[place] = piece.values, piece.known
+    return Column(min(piece.kind for _, piece in pieces), values, known)

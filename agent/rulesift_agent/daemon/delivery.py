@@ -10,7 +10,8 @@ from itertools import starmap
 from prometheus_client import CollectorRegistry, Counter
 
 from rulesift_agent.daemon.waiting import Bell, Worker
-from rulesift_agent.sinks.receivers import RESEND, DeliveryError, Kept, Receiver
+from rulesift_agent.sinks.kept import Kept
+from rulesift_agent.sinks.receiver import RESEND, DeliveryError, Receiver
 from rulesift_agent.store.database import StoreError
 from rulesift_agent.store.facts import Health
 from rulesift_agent.store.state import Store

@@ -27,7 +27,8 @@ from rulesift_agent.daemon.writer import Writer
 from rulesift_agent.retrain.order import Order
 from rulesift_agent.sinks.counters import CounterExport
 from rulesift_agent.sinks.metrics import MetricsServer
-from rulesift_agent.sinks.receivers import Receiver, receivers
+from rulesift_agent.sinks.receiver import Receiver
+from rulesift_agent.sinks.receivers import receivers
 from rulesift_agent.sources.live import LiveAlarms
 from rulesift_agent.sources.snmp.poller import Poller
 from rulesift_agent.store.database import StoreError

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from rulesift_agent.core.backtest import Run
 from rulesift_agent.core.history import History, Label
 from rulesift_agent.core.records import RulesChanged
 from rulesift_agent.replay.playback import Listener, Playback
-from rulesift_agent.sinks.report.page import Run
 from rulesift_agent.store.state import Store
 from rulesift_rules.ruleset import RuleSet
 

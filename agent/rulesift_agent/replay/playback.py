@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
-from rulesift_agent.core.backtest import Backtest, backtest
+from rulesift_agent.core.backtest import Backtest, Run, backtest
 from rulesift_agent.core.history import History, Label
 from rulesift_agent.core.pipeline import Pipeline
 from rulesift_agent.core.records import Record, RulesChanged
 from rulesift_agent.core.results import Incident, Judged, Verdict
 from rulesift_agent.core.tally import Tally
-from rulesift_agent.sinks.report.page import Run
 from rulesift_rules.alarm import Alarm
 from rulesift_rules.ruleset import RuleSet
 

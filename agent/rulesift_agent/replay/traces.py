@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from msgspec import structs
 
+from rulesift_agent.core.backtest import Run
 from rulesift_agent.core.history import Label
 from rulesift_agent.core.pipeline import Pipeline
 from rulesift_agent.core.records import Settings
@@ -12,7 +13,6 @@ from rulesift_agent.core.results import Verdict
 from rulesift_agent.replay.feed import feed
 from rulesift_agent.replay.playback import Listener, Playback
 from rulesift_agent.retrain.learning import Learner
-from rulesift_agent.sinks.report.page import Run
 from rulesift_agent.sources.traces.trace import Trace
 from rulesift_rules.alarm import Alarm
 from rulesift_rules.errors import UserError

@@ -2,10 +2,7 @@
 
 from rulesift_agent.config.file import Config
 from rulesift_agent.sinks.file import FileReceiver
-from rulesift_agent.sinks.kept import Kept
-from rulesift_agent.sinks.receiver import RESEND, DeliveryError, Receiver
-
-__all__ = ["RESEND", "DeliveryError", "Kept", "Receiver", "receivers"]
+from rulesift_agent.sinks.receiver import Receiver
 
 
 def receivers(config: Config) -> list[Receiver]:

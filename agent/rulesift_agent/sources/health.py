@@ -57,7 +57,7 @@ class SourceMetrics:
         )
 
 
-class Health:
+class SourceHealth:
     """One source's share of the metrics. A problem is logged when it begins and when it ends."""
 
     def __init__(self, source: str, metrics: SourceMetrics) -> None:

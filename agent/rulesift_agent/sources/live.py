@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from prometheus_client import CollectorRegistry
 
 from rulesift_agent.config.alarms import AlarmSources
-from rulesift_agent.sources.health import STARTING, Health, SourceMetrics
+from rulesift_agent.sources.health import STARTING, SourceHealth, SourceMetrics
 from rulesift_agent.sources.intake import Intake
 from rulesift_agent.sources.syslog import listen
 from rulesift_agent.sources.tail.follow import follow_file
@@ -21,13 +21,13 @@ log = logging.getLogger(__name__)
 
 
 class _Source(NamedTuple):
-    read: Callable[[Any, Intake, Health], Awaitable[None]]
+    read: Callable[[Any, Intake, SourceHealth], Awaitable[None]]
     config: object
 
 
 class _Running(NamedTuple):
     source: _Source
-    health: Health
+    health: SourceHealth
     task: asyncio.Task[None]
 
 
@@ -73,11 +73,11 @@ class LiveAlarms:
                         self._running.pop(name).health.remove()
                 for name, source in self._wanted.items():
                     if name not in self._running:
-                        health = Health(name, self._metrics)
+                        health = SourceHealth(name, self._metrics)
                         task = tasks.create_task(self._keep_running(source, health))
                         self._running[name] = _Running(source, health, task)
 
-    async def _keep_running(self, source: _Source, health: Health) -> None:
+    async def _keep_running(self, source: _Source, health: SourceHealth) -> None:
         delay = FIRST_RETRY
         while True:
             await self._intake.commit(None)  # so that the cursor includes a commit that was left under way

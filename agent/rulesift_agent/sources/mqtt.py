@@ -12,7 +12,7 @@ from rulesift_agent.config.alarms import MqttSource
 from rulesift_agent.core.packing import pack, unpack
 from rulesift_agent.core.records import Alarms
 from rulesift_agent.sources.formats.reader import AlarmReader
-from rulesift_agent.sources.health import Health
+from rulesift_agent.sources.health import SourceHealth
 from rulesift_agent.sources.intake import Intake
 from rulesift_agent.sources.messages import read_messages
 
@@ -32,7 +32,7 @@ class _Session(Struct):
 class _Inbox(asyncio.Queue[aiomqtt.Message]):
     """The broker stops sending at QoS 1 while too much is unacknowledged. Nothing stops it at QoS 0."""
 
-    def __init__(self, health: Health) -> None:
+    def __init__(self, health: SourceHealth) -> None:
         super().__init__()
         self._health = health
         self._bytes = 0
@@ -74,7 +74,7 @@ class _Subscriber(aiomqtt.Client):
         self._client.ack(message.mid, message.qos)
 
 
-async def subscribe(config: MqttSource, intake: Intake, health: Health) -> None:
+async def subscribe(config: MqttSource, intake: Intake, health: SourceHealth) -> None:
     """Read until the connection breaks, which raises OSError."""
     saved = intake.cursor("mqtt")
     before: _Session = unpack(saved, _Session) if saved else _Session(f"rulesift{secrets.token_hex(6)}", ())

@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from rulesift_agent.config.alarms import SyslogSource
 from rulesift_agent.core.records import Alarms
 from rulesift_agent.sources.formats.reader import AlarmReader
-from rulesift_agent.sources.health import Health
+from rulesift_agent.sources.health import SourceHealth
 from rulesift_agent.sources.intake import Intake
 from rulesift_agent.sources.messages import read_messages
 
@@ -66,7 +66,7 @@ class Frames:
         return [message] if message else []
 
 
-async def listen(config: SyslogSource, intake: Intake, health: Health) -> None:
+async def listen(config: SyslogSource, intake: Intake, health: SourceHealth) -> None:
     """Raises OSError if it cannot listen."""
     listener = _Listener(config, intake, health)
     with ExitStack() as sockets:
@@ -101,7 +101,7 @@ def _bound(config: SyslogSource, kind: socket.SocketKind) -> socket.socket:
 
 
 class _Listener:
-    def __init__(self, config: SyslogSource, intake: Intake, health: Health) -> None:
+    def __init__(self, config: SyslogSource, intake: Intake, health: SourceHealth) -> None:
         self._config, self._intake, self._health = config, intake, health
 
     async def receive(self, bound: socket.socket) -> None:

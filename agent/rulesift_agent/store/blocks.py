@@ -13,7 +13,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from rulesift_agent.core.readings import Column, Kind, Readings, Series
+from rulesift_agent.core.readings import Column, Kind, Readings, Series, join
 from rulesift_agent.core.records import Record, Tick
 from rulesift_agent.store.database import freeze, thaw
 
@@ -89,30 +89,6 @@ def unpack_readings(body: bytes, after: int, until: int) -> Readings:
         return _unstack(groups[0])
     order = seqs.argsort(kind="stable")
     return join([_unstack(polls) for polls in groups]).take(order[wanted[order]])
-
-
-def join(parts: Sequence[Readings]) -> Readings:
-    """The rows of the parts, one part after another. A column that a part lacks is unknown there."""
-    series: dict[Series, int] = {}
-    numbers = (np.array([series.setdefault(s, len(series)) for s in part.series], np.int32) for part in parts)
-    row_series = np.concatenate(
-        [number[part.row_series] for number, part in zip(numbers, parts, strict=True)]
-    )
-    pieces: dict[str, list[tuple[slice, Column]]] = defaultdict(list)
-    for part, end in zip(parts, np.cumsum([len(part.time) for part in parts]), strict=True):
-        for name, column in part.columns.items():
-            pieces[name].append((slice(end - len(part.time), end), column))
-    columns = {name: _column(of_name, len(row_series)) for name, of_name in pieces.items()}
-    return Readings(list(series), row_series, np.concatenate([part.time for part in parts]), columns)
-
-
-def _column(pieces: list[tuple[slice, Column]], rows: int) -> Column:
-    """A counter of disputed width is a `counter`, so that a wrap gives no rate, not a wrong one."""
-    values = np.zeros(rows, np.result_type(*{piece.values.dtype for _, piece in pieces}))
-    known = np.zeros(rows, bool)
-    for place, piece in pieces:
-        values[place], known[place] = piece.values, piece.known
-    return Column(min(piece.kind for _, piece in pieces), values, known)
 
 
 def _layout(poll: Readings) -> _Layout:

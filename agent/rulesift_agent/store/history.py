@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 
-from rulesift_agent.core.readings import Readings, Series
+from rulesift_agent.core.readings import Readings, Series, join
 from rulesift_agent.store.alarms import AlarmLog
-from rulesift_agent.store.blocks import join, unpack_readings
+from rulesift_agent.store.blocks import unpack_readings
 from rulesift_agent.store.database import Database, thaw
 from rulesift_agent.store.journal import EVENTS, Journal
 from rulesift_rules.alarm import Alarm

@@ -5,15 +5,13 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from rulesift_agent.core.backtest import Run
 from rulesift_agent.core.history import History
 from rulesift_agent.sinks.report import tables, wording
 from rulesift_agent.sinks.report.axis import TimeAxis
 from rulesift_agent.sinks.report.plots import rule_plots
-from rulesift_agent.sinks.report.tables import Run
 from rulesift_agent.sinks.report.timeline import timeline
 from rulesift_agent.sinks.report.volume import volume
-
-__all__ = ["Run", "write_report"]
 
 
 def write_report(

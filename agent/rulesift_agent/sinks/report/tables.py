@@ -5,20 +5,11 @@ from collections.abc import Callable
 from statistics import median
 from typing import NamedTuple
 
-from rulesift_agent.core.backtest import Backtest, Fault
-from rulesift_agent.core.tally import Tally
+from rulesift_agent.core.backtest import Backtest, Fault, Run
 from rulesift_agent.sinks.report.wording import duration, number
 from rulesift_rules.anomaly import NOVEL, AnomalyRule
 from rulesift_rules.ruleset import Rule, RuleSet
 from rulesift_rules.suppression import Suppression
-
-
-class Run(NamedTuple):
-    """A rule set, and what it did."""
-
-    rules: RuleSet
-    backtest: Backtest
-    tally: Tally
 
 
 class FaultKind(NamedTuple):

@@ -5,14 +5,14 @@ import time
 
 from rulesift_agent.config.alarms import AlarmFile
 from rulesift_agent.core.records import Alarms
-from rulesift_agent.sources.health import Health
+from rulesift_agent.sources.health import SourceHealth
 from rulesift_agent.sources.intake import Intake
 from rulesift_agent.sources.tail.log import Log
 
 POLL = 0.1  # seconds. Polling works where inotify does not, as on NFS.
 
 
-async def follow_file(config: AlarmFile, intake: Intake, health: Health) -> None:
+async def follow_file(config: AlarmFile, intake: Intake, health: SourceHealth) -> None:
     name = f"file:{config.path}"
     saved = intake.cursor(name)
     log = Log(config, saved, health.gap)
