@@ -8,8 +8,7 @@ from contextlib import contextmanager, suppress
 from prometheus_client import CollectorRegistry
 
 from rulesift_agent.config.reading import Reading
-from rulesift_agent.core.results import Verdict
-from rulesift_agent.sinks.kept import Kept
+from rulesift_agent.core.results import Kept, Verdict
 from rulesift_agent.sources.formats.reader import AlarmReader
 from rulesift_agent.sources.live import LiveAlarms
 
@@ -110,4 +109,4 @@ def read_alarm(line):
 
 
 def kept(sid, line=None, verdict=None):
-    return Kept(f"a-{sid}", "test", read_alarm(line or eve(sid)), verdict or Verdict("unmatched"))
+    return Kept(f"a-{sid}", read_alarm(line or eve(sid)), verdict or Verdict("unmatched"))

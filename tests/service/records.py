@@ -66,7 +66,7 @@ class Feeder:
         """The numbers of the alarms that waited."""
         outbox, numbers = self.store.outbox, []
         while (parcel := outbox.parcel(position := outbox.positions()["file"])).position != position:
-            numbers += [int(alarm_id.partition("-")[2]) for alarm_id, *_ in parcel.alarms]
+            numbers += [int(kept.id.partition("-")[2]) for kept in parcel.alarms]
             outbox.delivered("file", parcel.position)
         return numbers
 

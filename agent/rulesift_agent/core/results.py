@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from rulesift_agent.core.readings import Series
 from rulesift_agent.core.records import Alarms
+from rulesift_rules.alarm import Alarm
 
 Reason = Literal[
     "noise", "unmatched", "off", "unapproved", "real", "expired", "incident", "ceiling", "reminder"
@@ -35,6 +36,14 @@ class Judged(Struct, frozen=True, array_like=True):
     first_number: int
     time: float  # the pipeline's clock
     rules_version: int
+
+
+class Kept(Struct, frozen=True, gc=False):
+    """An alarm on its way out."""
+
+    id: str  # the same on every delivery
+    alarm: Alarm
+    verdict: Verdict
 
 
 class Incident(Struct, frozen=True, kw_only=True):

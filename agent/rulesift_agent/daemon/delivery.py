@@ -5,12 +5,10 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from itertools import starmap
 
 from prometheus_client import CollectorRegistry, Counter
 
 from rulesift_agent.daemon.waiting import Bell, Worker
-from rulesift_agent.sinks.kept import Kept
 from rulesift_agent.sinks.receiver import RESEND, DeliveryError, Receiver
 from rulesift_agent.store.database import StoreError
 from rulesift_agent.store.facts import Health
@@ -105,7 +103,7 @@ class _Courier:
         if self.receiver.takes_incidents:
             await self._send_incidents(parcel.position)
         if parcel.alarms:
-            await self.receiver.send_alarms(list(starmap(Kept, parcel.alarms)))
+            await self.receiver.send_alarms(parcel.alarms)
             self._delivered.inc(len(parcel.alarms))
             self._report("")
         moved, self._position = parcel.position != self._position, parcel.position

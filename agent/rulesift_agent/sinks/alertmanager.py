@@ -12,9 +12,8 @@ import httpx
 import msgspec
 
 from rulesift_agent.config.outputs import Alertmanager
-from rulesift_agent.core.results import Incident
+from rulesift_agent.core.results import Incident, Kept
 from rulesift_agent.sinks.alerts import AlarmGroups, Alert, incident_alerts
-from rulesift_agent.sinks.kept import Kept
 from rulesift_agent.sinks.receiver import DeliveryError, Receiver
 from rulesift_rules.text import printable
 

@@ -5,8 +5,7 @@ from typing import NamedTuple, Self
 
 from msgspec import Struct, structs
 
-from rulesift_agent.core.results import Incident
-from rulesift_agent.sinks.kept import Kept
+from rulesift_agent.core.results import Incident, Kept
 from rulesift_agent.sinks.receiver import RESEND
 from rulesift_rules.alarm import UNREADABLE, Alarm
 from rulesift_rules.anomaly import NOVEL

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from rulesift_agent.sinks.kept import Kept, json_line
+from rulesift_agent.core.results import Kept
+from rulesift_agent.sinks.kept import json_line
 from rulesift_agent.sinks.receiver import DeliveryError, Receiver
 
 # A cancelled delivery's thread writes on, perhaps beside that of a receiver made by a reload.

@@ -1,18 +1,11 @@
-"""A kept alarm on its way out, and the line of JSON that stands for it."""
+"""The line of JSON that stands for a kept alarm."""
 
 import msgspec
 from msgspec import Raw, Struct, structs
 
-from rulesift_agent.core.results import Verdict
-from rulesift_rules.alarm import UNREADABLE, Alarm
+from rulesift_agent.core.results import Kept
+from rulesift_rules.alarm import UNREADABLE
 from rulesift_rules.times import iso
-
-
-class Kept(Struct, frozen=True, gc=False):
-    id: str  # the same on every delivery
-    source: str
-    alarm: Alarm
-    verdict: Verdict
 
 
 class _Stamp(Struct, omit_defaults=True, gc=False):

@@ -8,7 +8,8 @@ from contextlib import AsyncExitStack, suppress
 import aiomqtt
 
 from rulesift_agent.config.outputs import MqttOutput
-from rulesift_agent.sinks.kept import Kept, json_line
+from rulesift_agent.core.results import Kept
+from rulesift_agent.sinks.kept import json_line
 from rulesift_agent.sinks.receiver import DeliveryError, Receiver
 
 _IN_FLIGHT = 20  # what mosquitto allows a client by default

@@ -3,8 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from rulesift_agent.core.results import Incident
-from rulesift_agent.sinks.kept import Kept
+from rulesift_agent.core.results import Incident, Kept
 
 RESEND = 60.0
 """Seconds within which open incidents must be sent again."""

@@ -4,10 +4,9 @@ from collections.abc import Collection, Iterable
 
 from msgspec import Struct
 
-from rulesift_agent.core.results import Judged, Verdict
+from rulesift_agent.core.results import Judged, Kept, Verdict
 from rulesift_agent.store.alarms import AlarmLog
 from rulesift_agent.store.database import Database, thaw
-from rulesift_rules.alarm import Alarm
 
 _PARCEL_ENTRIES = 500
 _PARCEL_ALARMS = 2000
@@ -17,7 +16,7 @@ class Parcel(Struct):
     """The next alarms for a receiver. With them and the news of incidents, it has got to `position`."""
 
     position: int
-    alarms: list[tuple[str, str, Alarm, Verdict]] = []  # id, source, alarm, verdict
+    alarms: list[Kept] = []
 
 
 class Outbox:
@@ -55,9 +54,8 @@ class Outbox:
         """
         with self._database.transaction():
             known = self.positions()
-            start = min(
-                (known[name] for name in known if name not in names), default=self._end() if known else 0
-            )
+            replaced = (known[name] for name in known if name not in names)
+            start = min(replaced, default=self._end() if known else 0)
             positions = {name: known.get(name, start) for name in names}
             if positions != known:
                 self._database.rows("DELETE FROM receivers")
@@ -89,10 +87,9 @@ class Outbox:
     def _end(self) -> int:
         return self._database.value("SELECT seq FROM sqlite_sequence WHERE name = 'outbox'") or 0
 
-    def _addressed(self, judged: Judged, rule: str | None) -> list[tuple[str, str, Alarm, Verdict]]:
-        source, items, verdicts = judged.alarms.source, judged.alarms.items, judged.verdicts
-        chosen = _chosen(verdicts, rule)
-        return [(self._alarms.id(judged.first_number + n), source, items[n], verdicts[n]) for n in chosen]
+    def _addressed(self, judged: Judged, rule: str | None) -> list[Kept]:
+        first, items, verdicts = judged.first_number, judged.alarms.items, judged.verdicts
+        return [Kept(self._alarms.id(first + n), items[n], verdicts[n]) for n in _chosen(verdicts, rule)]
 
 
 def _chosen(verdicts: list[Verdict], released_rule: str | None) -> list[int]:
