@@ -1,4 +1,4 @@
-"""`rulesift run` and `rulesift check`."""
+"""`rulesift run`."""
 
 import logging
 import os
@@ -16,17 +16,9 @@ def run(config: ConfigPath = DEFAULT_CONFIG) -> None:
     handler.setFormatter(_OneLine(f"{stamp}%(levelname)s %(message)s"))
     logging.basicConfig(level=logging.INFO, handlers=[handler])
 
-    from rulesift_agent.daemon.service import serve
+    from rulesift_agent.daemon.service import serve  # slow to load, so only once SIGHUP is held back
 
     serve(config)
-
-
-def check(config: ConfigPath = DEFAULT_CONFIG) -> None:
-    """Check the config, and the files that it names, before a start or a reload. Changes nothing."""
-    from rulesift_agent.cli.terminal import say, warn
-    from rulesift_agent.daemon.preflight import preflight
-
-    say(f"{config} is valid: {preflight(config, warn)}")
 
 
 class _OneLine(logging.Formatter):
