@@ -25,7 +25,6 @@ def demo(
 ) -> None:
     """Mine on the earlier part of the shipped traces, and replay the later part."""
     config = inputs.settings(None, ranks=ranks)
-    (out / "traces").mkdir(parents=True, exist_ok=True)
     shipped = write_traces(out / "traces")
     paths = [shipped.counters, shipped.alarms]
     with progress() as report, open_recording(paths, shipped.labels, Reading(), warn) as (trace, labels):

@@ -9,7 +9,6 @@ from typer import Option
 from rulesift_agent.cli import inputs, options
 from rulesift_agent.cli.terminal import moment, say, say_json, say_table
 from rulesift_agent.cli.wording import flow, say_incidents
-from rulesift_agent.config.reading import Reading
 from rulesift_agent.core.results import Verdict
 from rulesift_agent.replay.rows import alarm_row, incident_row
 from rulesift_agent.retrain.labelling import known_labels, names_of
@@ -28,7 +27,7 @@ def incidents(
 ) -> None:
     """List incidents, each with the label that a person gave it."""
     with inputs.open_store(config_path) as store:
-        found = store.incidents.all(inputs.point_in_time(since, Reading()))
+        found = store.incidents.all(inputs.point_in_time(since))
         names = names_of(found, known_labels(store))
     found = [i for i in found if (i.open or not only_open) and not (unlabelled and i.id in names)][-limit:]
     if as_json:
@@ -48,7 +47,7 @@ def alarms(
     as_json: options.AsJson = False,
 ) -> None:
     """List alarms, the suppressed ones too, with the ids that `explain` and `label alarm` take."""
-    start = inputs.point_in_time(since, Reading())
+    start = inputs.point_in_time(since)
     newest: deque[tuple[str, Alarm, Verdict]] = deque()
     with inputs.open_store(config_path) as store:
         for judged in store.alarms.newest_first():

@@ -10,8 +10,8 @@ from typer import Argument, Option
 
 from rulesift_agent.cli.inputs import point_in_time
 from rulesift_agent.cli.terminal import moment, progress, say
-from rulesift_agent.config.reading import Reading
 from rulesift_agent.config.values import Secret
+from rulesift_agent.sources.prometheus import Prometheus
 from rulesift_rules.errors import UserError
 
 
@@ -25,9 +25,7 @@ def import_history(
     token: Annotated[str | None, Option(help="A bearer token, best as env:NAME or file:PATH.")] = None,
 ) -> None:
     """Pull snmp_exporter's history from a running Prometheus, as a counter table to mine."""
-    from rulesift_agent.sources.prometheus import Prometheus
-
-    start, end = (max(0.0, point_in_time(text, Reading())) for text in (since, until))
+    start, end = (max(0.0, point_in_time(text)) for text in (since, until))
     if start >= end:
         raise UserError(f"--since, {moment(start)}, is not before --until, {moment(end)}")
     if out.is_dir() or not out.parent.is_dir():

@@ -48,7 +48,7 @@ def reading(**given: Any) -> Reading:
         raise UserError(str(error)) from None
 
 
-def point_in_time(text: str | None, how: Reading, now: float | None = None) -> float:
+def point_in_time(text: str | None, how: Reading | None = None, now: float | None = None) -> float:
     """A time, `now`, or an age such as `2h`. None is before all time."""
     if text is None:
         return -math.inf
@@ -58,7 +58,7 @@ def point_in_time(text: str | None, how: Reading, now: float | None = None) -> f
     except ValueError:
         from rulesift_agent.sources.traces.times import parse_time  # loads polars
 
-        return parse_time(text, how)
+        return parse_time(text, how or Reading())
 
 
 def user() -> str:

@@ -22,7 +22,7 @@ def report(
     as_json: options.AsJson = False,
 ) -> None:
     """Write what the daemon caught and held back as one HTML page."""
-    start = inputs.point_in_time(since, inputs.reading())
+    start = inputs.point_in_time(since)
     inputs.check_output(out, [config_path])
     with inputs.open_store(config_path) as store, progress() as step:
         step("counting the alarms")

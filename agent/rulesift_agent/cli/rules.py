@@ -110,7 +110,7 @@ def revoke(
     """Turn a rule off for good: retraining does not bring it back, under any id."""
     if release and file:
         raise UserError("a rules file has held no alarms back; --release works on the state folder")
-    start = inputs.point_in_time(since, inputs.reading())
+    start = inputs.point_in_time(since)
     changes = _decide(
         lambda rules: decisions.revoke(rules, name), inputs.reason(f"revoked {name}", why), file, config_path
     )
