@@ -1,16 +1,13 @@
 """What a person can decide about a rule set. Each decision gives a new rule set."""
 
-from typing import Literal, TypeVar
+from typing import Literal
 
 from msgspec import Struct, structs
 
-from rulesift_rules.anomaly import AnomalyRule
 from rulesift_rules.errors import UserError
-from rulesift_rules.ruleset import Rule, RuleSet
+from rulesift_rules.ruleset import R, Rule, RuleSet
 from rulesift_rules.suppression import Match, Suppression
 from rulesift_rules.text import did_you_mean
-
-R = TypeVar("R", AnomalyRule, Suppression)
 
 
 def find(rules: RuleSet, name: str) -> Rule:

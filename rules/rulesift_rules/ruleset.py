@@ -3,6 +3,7 @@
 import shutil
 from collections import Counter
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 import yaml
@@ -16,6 +17,7 @@ from rulesift_rules.typed_yaml import load_yaml
 FORMAT = 1
 
 Rule = AnomalyRule | Suppression
+R = TypeVar("R", AnomalyRule, Suppression)
 
 
 class RuleSet(Struct, frozen=True, kw_only=True):

@@ -1,14 +1,13 @@
 """The taxonomy: the built-in trees, and what the user adds to them."""
 
 from collections.abc import Callable, Mapping
-from datetime import UTC, tzinfo
 from functools import cached_property
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from msgspec import Struct
 
 from rulesift_rules.addresses import Addresses, parse_network
 from rulesift_rules.extents import Extent, point, union
+from rulesift_rules.times import parse_zone
 from rulesift_rules.trees import (
     MISSING,
     Days,
@@ -47,7 +46,7 @@ class Taxonomy(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True)
         addresses = Addresses(_groups("networks", self.networks, parse_network), internal)
         ports = Ports(_groups("ports", self.ports, parse_ports))
         sensors = _groups("sensors", self.sensors, point)
-        zone = _zone(self.timezone)
+        zone = parse_zone(self.timezone)
         return {
             "sid": Numbers(),
             "signature": Tree(),
@@ -85,10 +84,3 @@ def _members(key: str, members: tuple[int | str, ...], parse: Callable[[str], Ex
         return union(parse(str(member)) for member in members)
     except ValueError as error:
         raise ValueError(f"{key}: {error}") from None
-
-
-def _zone(name: str) -> tzinfo:
-    try:
-        return UTC if name == "UTC" else ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise ValueError(f"timezone: {name!r} is not a time zone; write one such as Europe/Oslo") from None

@@ -1,7 +1,8 @@
 """Times are epoch seconds inside rulesift, and ISO 8601 in UTC outside it."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
+from zoneinfo import ZoneInfo
 
 MINUTE = 60
 HOUR = 3600
@@ -26,3 +27,10 @@ def show_duration(seconds: float) -> str:
     """A duration rounded for reading, in the largest unit that leaves it at 2 or more."""
     unit = next((unit for unit in "dhm" if abs(seconds) >= 2 * _UNITS[unit]), "s")
     return f"{round(seconds / _UNITS[unit], 1):g}{unit}"
+
+
+def parse_zone(name: str) -> tzinfo:
+    try:
+        return UTC if name == "UTC" else ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"timezone: {name!r} is not a time zone; write one such as Europe/Oslo") from None

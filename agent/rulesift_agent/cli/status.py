@@ -60,7 +60,7 @@ def status(config_path: options.ConfigPath = options.DEFAULT_CONFIG, as_json: op
 
 
 def _overview(store: Store) -> _Overview:
-    seen = store.status.get() or Status(time=0, targets={}, sources={}, receivers={})
+    seen = store.status.get() or Status()
     running = store.rules.current()
     novel = [incident for incident in store.incidents.all() if incident.label == NOVEL]
     named = names_of(novel, known_labels(store))

@@ -1,9 +1,10 @@
 """What a log or table may leave unsaid, and the user can say for it."""
 
 from typing import Annotated, Literal
-from zoneinfo import ZoneInfo
 
 from msgspec import Meta, Struct
+
+from rulesift_rules.times import parse_zone
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
@@ -16,9 +17,4 @@ class Reading(Struct, frozen=True, kw_only=True):
     sensor: str = ""  # of alarms that name none
 
     def __post_init__(self) -> None:
-        try:
-            ZoneInfo(self.timezone or "UTC")
-        except (KeyError, ValueError, OSError):
-            raise ValueError(
-                f"{self.timezone!r} is not a time zone; write one such as UTC or Europe/Berlin"
-            ) from None
+        parse_zone(self.timezone or "UTC")

@@ -25,7 +25,7 @@ class HealthBoard(Collector):
         self.reload_problem = ""
         self._store = store
         self._worker = worker
-        self._saved = store.status.get() or Status(time=0, targets={}, sources={}, receivers={})
+        self._saved = store.status.get() or Status()
         self._targets = dict(self._saved.targets)
         self._last_alarm = {name: health.last for name, health in self._saved.sources.items()}
         self._receivers: Mapping[str, Health] = {}

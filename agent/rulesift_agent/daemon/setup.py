@@ -2,21 +2,18 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from msgspec import structs
 
 from rulesift_agent.config.file import Config, load_config
 from rulesift_agent.store.state import Store
-from rulesift_rules.anomaly import AnomalyRule
 from rulesift_rules.errors import UserError
-from rulesift_rules.ruleset import RuleSet
+from rulesift_rules.ruleset import R, RuleSet
 from rulesift_rules.starter import STARTER_RULES
 from rulesift_rules.suppression import Suppression
 from rulesift_rules.taxonomy import Taxonomy
 from rulesift_rules.typed_yaml import load_yaml
-
-R = TypeVar("R", AnomalyRule, Suppression)
 
 
 class Setup(NamedTuple):

@@ -36,7 +36,7 @@ class Checkpoints:
         """Once every part is there it counts, and replaces the one before unless that is an anchor."""
         if checkpoint.seq <= self.all()[-1].seq:
             return
-        self.sweep()
+        self._sweep()
         for offset in range(0, len(state), _PART):
             data = zstandard.compress(state[offset : offset + _PART], 1)
             with self._database.transaction():
@@ -48,14 +48,14 @@ class Checkpoints:
             self._database.rows(
                 "INSERT INTO checkpoints VALUES (?, ?, ?)", checkpoint.seq, checkpoint.time, checkpoint.anchor
             )
-        self.sweep()
+        self._sweep()
 
     def drop_before(self, checkpoint: Checkpoint) -> None:
         with self._database.transaction():
             self._database.rows("DELETE FROM checkpoints WHERE seq < ?", checkpoint.seq)
-        self.sweep()
+        self._sweep()
 
-    def sweep(self) -> None:
+    def _sweep(self) -> None:
         """Delete the parts of checkpoints that were dropped, or never finished."""
         stray = "SELECT rowid FROM checkpoint_parts WHERE seq NOT IN (SELECT seq FROM checkpoints)"
         for (rowid,) in self._database.rows(stray):

@@ -32,10 +32,10 @@ class Health(Struct, frozen=True):
 class Status(Struct, frozen=True, kw_only=True):
     """What the daemon last saw, by name. A target not yet polled has neither `problem` nor `last`."""
 
-    time: float
-    targets: dict[str, Health]
-    sources: dict[str, Health]
-    receivers: dict[str, Health]
+    time: float = 0
+    targets: dict[str, Health] = {}
+    sources: dict[str, Health] = {}
+    receivers: dict[str, Health] = {}
     reload_problem: str = ""
 
 

@@ -9,6 +9,7 @@ from rulesift_rules.alarm import Alarm
 STAMP = r"\d\d/\d\d(?:/\d\d|/\d{4})?-\d\d:\d\d:\d\d(?:\.\d+)?"
 RULE = re.compile(r"\[(\d{1,10}):(\d{1,10}):\d{1,10}\]:? ")
 
+BARE_RULE = re.compile(r"(\d{1,10}):(\d{1,10}):\d+")
 _LINE = re.compile(rf"({STAMP}) +(?:\[\w+\] +)?\[\*\*\] +(?=\[\d)")  # the middle part is an action: [Drop]
 _AFTER_MESSAGE = re.compile(
     r" \[(?:\*\*\]|Classification: |Priority: |Impact: )| \{[\w:-]{1,20}\} (?=\S* ->)"

@@ -7,14 +7,12 @@ import msgspec
 from msgspec import Struct
 
 from rulesift_agent.sources.formats.clock import Clock, plausible
-from rulesift_agent.sources.formats.fast import STAMP, is_snort3, priority, read_alert, set_packet
+from rulesift_agent.sources.formats.fast import BARE_RULE, STAMP, is_snort3, priority, read_alert, set_packet
 from rulesift_agent.sources.formats.fields import WITH_PORTS, Id, Port, address, port, protocol, whole
 from rulesift_rules.alarm import Alarm
 
 _CSV = re.compile(rf"{STAMP} ?,")
 _PFSENSE_CELLS = range(13, 16)  # later versions add an action and a disposition
-_RULE = re.compile(r"(\d{1,10}):(\d{1,10}):\d+")
-
 _TIME = re.compile(rf"({STAMP})(?: |$)")
 _ROUTE = re.compile(r"(?:^| )(\S+) -> (\S+)(?:$| (?=[\w:-]+ TTL:))")
 _PROTO = re.compile(r"(?:^| )([\w:-]{1,20}) TTL:")
@@ -33,7 +31,7 @@ def read_csv(line: str, clock: Clock) -> Alarm | None:
         cells = [cell.strip() for cell in next(csv.reader([line], skipinitialspace=True))]
     except csv.Error as error:
         raise ValueError(str(error)) from None
-    if len(cells) == 10 and (rule := _RULE.fullmatch(cells[8])):
+    if len(cells) == 10 and (rule := BARE_RULE.fullmatch(cells[8])):
         alarm = Alarm(clock.snort(cells[0], "ymd"), "", "snort", int(rule[1]), int(rule[2]))
         set_packet(alarm, cells[2], cells[6], cells[7], always_port=True)
         return alarm
@@ -82,7 +80,7 @@ _decode = msgspec.json.Decoder(_Json, strict=False).decode
 
 def read_json(line: bytes, clock: Clock) -> Alarm:
     event = _decode(line)
-    rule = _RULE.fullmatch(event.rule)
+    rule = BARE_RULE.fullmatch(event.rule)
     gid, sid = (int(rule[1]), int(rule[2])) if rule else (event.gid, event.sid)
     if sid is None and not event.msg:
         raise ValueError("a Snort alert needs `rule`, `sid` or `msg` among alert_json's fields")

@@ -1,6 +1,5 @@
 """Wazuh's alerts.json, and the IDS alerts that it wraps."""
 
-import re
 from contextlib import suppress
 from datetime import datetime
 
@@ -10,13 +9,12 @@ from msgspec.structs import replace
 
 from rulesift_agent.sources.formats.clock import Clock
 from rulesift_agent.sources.formats.eve import read_eve
-from rulesift_agent.sources.formats.fast import RULE, engine_of, read_alert
+from rulesift_agent.sources.formats.fast import BARE_RULE, RULE, engine_of, read_alert
 from rulesift_agent.sources.formats.fields import Id, address, endpoint, port, protocol
 from rulesift_rules.alarm import Alarm
 
 # Level 6 is the first that Wazuh calls an attack, and from 10 it has seen one repeated or succeed.
 _MEDIUM, _HIGH = 6, 10
-_INNER_RULE = re.compile(r"(\d{1,10}):(\d{1,10}):\d+")
 _TRANSPORTS = {"TCP", "UDP", "SCTP", "ICMP", "IPV6-ICMP"}  # `protocol` may as well be GET
 
 
@@ -87,7 +85,7 @@ def _host(text: str) -> tuple[str, int | None]:
 def _wrapped(alert: _Alert, data: dict[str, str], outer: Alarm, clock: Clock) -> Alarm | None:
     if data.get("event_type") == "alert":
         return read_eve(alert.data, clock)
-    rule = _INNER_RULE.fullmatch(data.get("id", ""))
+    rule = BARE_RULE.fullmatch(data.get("id", ""))
     if not rule or "ids" not in alert.rule.groups:
         return None
     engine = alert.predecoder.program_name.lower()

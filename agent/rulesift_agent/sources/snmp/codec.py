@@ -12,7 +12,7 @@ Oid = bytes
 Value = int | bytes | None  # None where the agent has no value, or one of a type that is of no use here
 VarBind = tuple[Oid, int, Value]  # with the value's tag
 
-INTEGER, OCTETS, NULL, OID, SEQUENCE = 0x02, 0x04, 0x05, 0x06, 0x30
+INTEGER, OCTETS, OID, SEQUENCE = 0x02, 0x04, 0x06, 0x30
 COUNTER32, GAUGE32, TIMETICKS, COUNTER64 = 0x41, 0x42, 0x43, 0x46
 END_OF_VIEW = 0x82
 GET, GET_NEXT, RESPONSE, GET_BULK = 0xA0, 0xA1, 0xA2, 0xA5

@@ -26,7 +26,7 @@ IN_FLIGHT = 256  # polls in each lane; each holds a socket
 _REREAD = 1.0  # seconds between looks at the file_sd files
 _STAGGER = 0.05  # seconds between the first polls of new targets
 
-_log = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 def phase(device: str) -> float:
@@ -141,7 +141,7 @@ class Poller:
         self._metrics.up.labels(polled.name).set(polled.up)
         self._metrics.polls.labels(result).inc()
         if was_down and polled.up:
-            _log.info("%s answers again", printable(polled.name))
+            log.info("%s answers again", printable(polled.name))
         notes = {f"poll {result}: {problem}" for problem in problems}
         if polled.up:
             notes.update(habits(polled.device))
@@ -152,5 +152,5 @@ class Poller:
                     f"it has the same SNMPv3 engine ID as {printable(other.name)}; each should have its own"
                 )
         for note in sorted(notes - polled.notes):
-            _log.warning("%s: %s", printable(polled.name), note)
+            log.warning("%s: %s", printable(polled.name), note)
         polled.notes = notes

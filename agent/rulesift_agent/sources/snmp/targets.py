@@ -11,7 +11,7 @@ from rulesift_rules.errors import UserError
 from rulesift_rules.text import printable
 from rulesift_rules.typed_yaml import load_yaml
 
-_log = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 class _Group(Struct, frozen=True):
@@ -67,7 +67,7 @@ class TargetList:
             try:
                 from_files.setdefault(path, read_target_file(path, snmp.file_sd[number], snmp))
             except UserError as error:
-                _log.error("%s; its targets stay as they were", printable(str(error)))
+                log.error("%s; its targets stay as they were", printable(str(error)))
                 kept = self._from_files.get(path, [])
                 from_files[path] = [
                     target for target in kept if target.credentials in (None, *snmp.credentials)
@@ -89,5 +89,5 @@ def _by_name(targets: list[Target]) -> dict[str, Target]:
     named: dict[str, Target] = {}
     for name, target in zip(device_names(targets), targets, strict=True):
         if named.setdefault(name, target).endpoint != target.endpoint:
-            _log.warning("two targets are called %s; only the first is polled", printable(name))
+            log.warning("two targets are called %s; only the first is polled", printable(name))
     return named

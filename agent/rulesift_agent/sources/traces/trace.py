@@ -19,10 +19,10 @@ from rulesift_agent.sources.traces.recognise import read_file
 from rulesift_agent.sources.traces.spool import POSITION, Spool
 from rulesift_rules.alarm import Alarm
 from rulesift_rules.errors import UserError
+from rulesift_rules.trees import QUARTER_HOUR
 
 _BATCH = 4096  # alarms
 _RUN = 2 << 20  # bytes; each retraining reads the runs back, and polars keeps what that frees
-_ZONE_STEP = 900  # seconds, of which every zone is a multiple
 _GIVE_UP = 10_000  # bad lines, with not one good one
 
 
@@ -158,6 +158,6 @@ def _twin(path: Path, alarms: pl.DataFrame, openings: dict[Hashable, Path]) -> P
     """
     for time, *rest in alarms.select("time", "sid", "src_ip", "src_port", "dest_ip").head(1).iter_rows():
         if time % 1:
-            first = openings.setdefault((path.parent, round(time % _ZONE_STEP, 6), *rest), path)
+            first = openings.setdefault((path.parent, round(time % QUARTER_HOUR, 6), *rest), path)
             return first if first != path else None
     return None
