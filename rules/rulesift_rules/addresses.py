@@ -24,9 +24,8 @@ class Addresses(Tree):
     def __init__(self, networks: Mapping[str, Extent], internal: Extent) -> None:
         external = complement(internal, 0, _END)
         self._sides = [Node("internal", internal, 4), Node("external", external, 4)]
-        super().__init__(
-            [*(Node(name, extent, _height(extent)) for name, extent in networks.items()), *self._sides]
-        )
+        named = (Node(name, extent, _height(extent)) for name, extent in networks.items())
+        super().__init__([*named, *self._sides])
         self.height = 10  # so high that two clusters, one on each side, always beat one that spans both
 
     @staticmethod
@@ -50,9 +49,9 @@ class Addresses(Tree):
     def _parse(self, name: Name) -> Extent:
         text = str(name)
         try:
-            return (
-                point(self.key(text.removeprefix(_HOST))) if text.startswith(_HOST) else parse_network(text)
-            )
+            if text.startswith(_HOST):
+                return point(self.key(text.removeprefix(_HOST)))
+            return parse_network(text)
         except ValueError:
             raise self._unknown(name, "an address, a network such as 10.0.3.0/24, host:NAME") from None
 

@@ -55,9 +55,8 @@ def load_yaml(path: Path, kind: type[T], skip: Collection[str] = ()) -> T:
         raise UserError(f"{path}, line {line}: not valid YAML: {cause}") from None
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
-        cause = (
-            "holds a control character" if "control" in error.reason else "not UTF-8 text; save it as UTF-8"
-        )
+        control = "control" in error.reason
+        cause = "holds a control character" if control else "not UTF-8 text; save it as UTF-8"
         raise UserError(f"{path}, line {line}: {cause}") from None
     if root is None or root.tag == _NULL:
         return kind()
@@ -183,9 +182,8 @@ def _leaves_default(node: yaml.Node, kind: types.Type) -> bool:
     if not _is_empty(node):
         return node.tag == _NULL and not isinstance(kind, types.StrType)
     members = kind.types if isinstance(kind, types.UnionType) else (kind,)
-    return any(
-        isinstance(member, types.StructType | types.DictType | types.VarTupleType) for member in members
-    )
+    collection = types.StructType | types.DictType | types.VarTupleType
+    return any(isinstance(member, collection) for member in members)
 
 
 def _parents(node: yaml.Node) -> Iterator[yaml.Node]:

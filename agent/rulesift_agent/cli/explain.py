@@ -61,9 +61,8 @@ def _explain_alarm(store: Store, judged: Judged, as_json: bool) -> None:
     [alarm], [verdict] = judged.alarms.items, judged.verdicts
     suppressions = store.rules.get(judged.rules_version).rules.suppressions if verdict.rule else ()
     rule = next((rule for rule in suppressions if rule.id == verdict.rule), None)
-    why = _REASONS[verdict.reason].format(
-        rule=verdict.rule, count=verdict.count, ceiling=rule and rule.max_per_hour
-    )
+    ceiling = rule and rule.max_per_hour
+    why = _REASONS[verdict.reason].format(rule=verdict.rule, count=verdict.count, ceiling=ceiling)
     if verdict.reason == "unapproved" and rule and rule.state == "revoked":
         why = f"it matches {rule.id}, which was revoked"
     if judged.alarms.backlog:
@@ -80,11 +79,8 @@ def _explain_alarm(store: Store, judged: Judged, as_json: bool) -> None:
     say(f"{verdict.outcome.capitalize()} under version {judged.rules_version} of the rules: {why}.")
     if tests:
         say()
-        say_table(
-            ("FIELD", "RULE", "ACTUAL"),
-            ((f, node, "missing" if x is None else x) for f, node, x in tests),
-            "  ",
-        )
+        rows = ((field, node, "missing" if actual is None else actual) for field, node, actual in tests)
+        say_table(("FIELD", "RULE", "ACTUAL"), rows, "  ")
 
 
 def _field_tests(rule: Suppression, actual: dict[str, Any]) -> list[tuple[str, object, object]]:

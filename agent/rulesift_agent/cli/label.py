@@ -37,9 +37,8 @@ def incident(
     """Name an incident. If it is still open, the name holds to its end."""
     with inputs.open_store(config_path) as store, store.database.transaction():
         found = inputs.incident(store, number)
-        label = Label(
-            found.start, found.end, found.device, "" if whole_device else found.interface, _name(name)
-        )
+        interface = "" if whole_device else found.interface
+        label = Label(found.start, found.end, found.device, interface, _name(name))
         earlier = (
             entry.id
             for entry in store.labels.entries()
@@ -72,9 +71,8 @@ def span(
 ) -> None:
     """Label any span of time."""
     how = inputs.reading(timezone=timezone, date_order=date_order)
-    label = Label(
-        inputs.point_in_time(start, how), inputs.point_in_time(end, how), device, interface, _name(name)
-    )
+    since, until = inputs.point_in_time(start, how), inputs.point_in_time(end, how)
+    label = Label(since, until, device, interface, _name(name))
     if label.end <= label.start:
         raise UserError(f"the span ends at {moment(label.end)}, which is not after {moment(label.start)}")
     with inputs.open_store(config_path) as store:

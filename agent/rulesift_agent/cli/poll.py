@@ -18,6 +18,7 @@ from rulesift_agent.sources.snmp.device import Device
 from rulesift_agent.sources.snmp.session import PollError
 from rulesift_agent.sources.snmp.targets import TargetList
 from rulesift_rules.errors import UserError
+from rulesift_rules.text import counted
 from rulesift_rules.times import parse_duration, show_duration
 
 _SECRET = "Also env:NAME or file:PATH, which keep it out of the process list."
@@ -127,30 +128,21 @@ def _show(summary: dict[str, Any]) -> None:
     say(", ".join(filter(None, [summary["device"], summary.get("sysName"), uptime, load])))
     say(summary.get("sysDescr", ""))
     say()
-    rows = [
-        [
-            port["index"],
-            port["name"],
-            _STATUS.get(port["status"], "-"),
-            _speed(port["speed"]),
-            "/".join(
-                dict.fromkeys(
-                    str(port["bits"][n]) for n in ("ifInOctets", "ifOutOctets") if n in port["bits"]
-                )
-            ),
-            *(
-                f"{port['counters'][name]:,}" if name in port["counters"] else "-"
-                for name in _COLUMNS.values()
-            ),
-            port["alias"],
-        ]
-        for port in summary["interfaces"]
-    ]
+    rows = [_row(port) for port in summary["interfaces"]]
     if rows:
         say_table(["index", "name", "status", "speed", "bits", *_COLUMNS, "alias"], rows)
         say()
-    say(f"{len(rows)} interfaces, and {len(scalars)} values of the device as a whole (--json lists them).")
+    ports, values = counted(len(rows), "interface"), counted(len(scalars), "value")
+    say(f"{ports}, and {values} of the device as a whole (--json lists them).")
     sys.stdout.flush()
+
+
+def _row(port: dict[str, Any]) -> list[object]:
+    bits, counters = port["bits"], port["counters"]
+    widths = "/".join(dict.fromkeys(str(bits[n]) for n in ("ifInOctets", "ifOutOctets") if n in bits))
+    counts = (f"{counters[name]:,}" if name in counters else "-" for name in _COLUMNS.values())
+    status = _STATUS.get(port["status"], "-")
+    return [port["index"], port["name"], status, _speed(port["speed"]), widths, *counts, port["alias"]]
 
 
 def _speed(bits: float | None) -> str:

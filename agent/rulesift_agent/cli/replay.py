@@ -72,9 +72,8 @@ def replay(
             trace, labels = stack.enter_context(open_recording(traces, labels_path, how, warn))
             learner = Learner(config.mining, config.suppression.taxonomy, report)
             settings = Settings(trace.window, config.suppression.mode)
-            player = TraceReplay(
-                trace, labels, settings, learner, inputs.point_in_time(since, how, trace.end)
-            )
+            start = inputs.point_in_time(since, how, trace.end)
+            player = TraceReplay(trace, labels, settings, learner, start)
             compared = running is not None
             rules_file = rules_path or out / files.RULES
         before = player.run(running) if compared else None

@@ -89,11 +89,9 @@ def approve(
     as_json: options.AsJson = False,
 ) -> None:
     """Turn a rule on. A suppression's 30 days begin anew."""
-    now = moment(time.time())
+    who, now = inputs.user(), moment(time.time())
     reason = inputs.reason(f"approved {name}", why)
-    changes = _decide(
-        lambda rules: decisions.approve(rules, name, inputs.user(), now), reason, file, config_path
-    )
+    changes = _decide(lambda rules: decisions.approve(rules, name, who, now), reason, file, config_path)
     _say_changes(changes, as_json)
 
 
@@ -111,9 +109,8 @@ def revoke(
     if release and file:
         raise UserError("a rules file has held no alarms back; --release works on the state folder")
     start = inputs.point_in_time(since)
-    changes = _decide(
-        lambda rules: decisions.revoke(rules, name), inputs.reason(f"revoked {name}", why), file, config_path
-    )
+    reason = inputs.reason(f"revoked {name}", why)
+    changes = _decide(lambda rules: decisions.revoke(rules, name), reason, file, config_path)
     released = 0
     if release:
         with inputs.open_store(config_path) as store:
@@ -166,9 +163,8 @@ def rollback(
     with inputs.open_store(config_path) as store:
         earlier = store.rules.get(version).rules
     reason = inputs.reason(f"rolled back to version {version}", why)
-    _say_changes(
-        _decide(lambda rules: decisions.roll_back(rules, earlier), reason, None, config_path), as_json
-    )
+    changes = _decide(lambda rules: decisions.roll_back(rules, earlier), reason, None, config_path)
+    _say_changes(changes, as_json)
 
 
 def _decide(

@@ -100,9 +100,8 @@ def _retraining(overview: _Overview) -> list[tuple[str, str]]:
 def _decisions(overview: _Overview) -> list[tuple[str, str]]:
     waiting = []
     if overview.proposals:
-        waiting.append(
-            f"{counted(len(overview.proposals), 'proposal')}: rulesift rules list --state proposed"
-        )
+        count = counted(len(overview.proposals), "proposal")
+        waiting.append(f"{count}: rulesift rules list --state proposed")
     if overview.unlabelled_incidents:
         count = counted(len(overview.unlabelled_incidents), "novel incident")
         waiting.append(f"{count} to name: rulesift incidents --unlabelled")

@@ -37,9 +37,8 @@ class HealthBoard(Collector):
             case Readings(series=[first, *_]):
                 self._targets[first.device] = Health("", time.time())
             case PollFailed():
-                self._targets[record.device] = Health(
-                    record.reason, self._targets.get(record.device, Health()).last
-                )
+                last = self._targets.get(record.device, Health()).last
+                self._targets[record.device] = Health(record.reason, last)
 
     def note_alarms(self, outcome: Outcome) -> None:
         self._last_alarm |= {judged.alarms.source: judged.time for judged in outcome.judged}
@@ -80,15 +79,13 @@ class HealthBoard(Collector):
     def _exchange(self, status: Status) -> None:
         self._pending = self._store.outbox.pending_by_receiver()
         changed = structs.replace(status, time=self._saved.time) != self._saved
-        if changed and (
-            abs(status.time - self._saved.time) >= _REFRESH or _gist(status) != _gist(self._saved)
-        ):
+        stale = abs(status.time - self._saved.time) >= _REFRESH
+        if changed and (stale or _gist(status) != _gist(self._saved)):
             self._store.status.set(status)
             self._saved = status
 
 
 def _gist(status: Status) -> object:
     parts = status.targets, status.sources, status.receivers
-    return status.reload_problem, [
-        {name: (h.problem, not h.last) for name, h in part.items()} for part in parts
-    ]
+    timeless = [{name: (h.problem, not h.last) for name, h in part.items()} for part in parts]
+    return status.reload_problem, timeless

@@ -40,9 +40,8 @@ class Retraining:
         def gauge(name: str, text: str) -> Gauge:
             return Gauge(f"rulesift_mining_{name}", text, registry=registry)
 
-        gauge("interval_seconds", "The configured time between retrains.").set_function(
-            lambda: self.order.mining.every
-        )
+        interval = gauge("interval_seconds", "The configured time between retrains.")
+        interval.set_function(lambda: self.order.mining.every)
         self._running = gauge("running", "1 while a scheduled retrain runs.")
         self._success = gauge(
             "last_success_timestamp_seconds", "When a retrain last succeeded; 0 if none has."

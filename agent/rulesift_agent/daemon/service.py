@@ -131,9 +131,8 @@ class Service:
         await self._alarms.started()
         await self._report()
         self._phase = ""
-        log.info(
-            "running, with state in %s and metrics on %s port %d", self._store.folder, *self._server.listen
-        )
+        host, port = self._server.listen
+        log.info("running, with state in %s and metrics on %s port %d", self._store.folder, host, port)
 
     async def _reload(self, couriers: asyncio.TaskGroup) -> None:
         """All that can fail comes before anything is swapped."""
@@ -179,10 +178,8 @@ class Service:
 
     async def _journal_changes(self) -> None:
         """Whatever affects results reaches the pipeline as a record, and so is replayed with the rest."""
-        pipeline = self._writer.pipeline
-        settings = Settings(
-            self._config.snmp.interval, self._config.suppression.mode, self._poller.addresses()
-        )
+        pipeline, config = self._writer.pipeline, self._config
+        settings = Settings(config.snmp.interval, config.suppression.mode, self._poller.addresses())
         if settings != pipeline.settings:
             await self._inbox.commit(settings)
         if await self._errands.do(self._store.rules.newest) != pipeline.running.version:

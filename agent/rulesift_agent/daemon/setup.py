@@ -56,19 +56,14 @@ def merged(setup: Setup, last_read: RuleSet, running: RuleSet) -> RuleSet:
     rules = setup.rules
     dropped = set(last_read.real_alarms) - set(rules.real_alarms)
     added = [match for match in rules.real_alarms if match not in last_read.real_alarms]
+    real = (match for match in dict.fromkeys([*running.real_alarms, *added]) if match not in dropped)
+    faults = _merge(running.anomaly_rules, last_read.anomaly_rules, rules.anomaly_rules, STARTER_RULES)
     standing = [rule for rule in running.suppressions if _stands(rule, running.taxonomy, rules.taxonomy)]
     try:
         return RuleSet(
-            anomaly_rules=_merge(
-                running.anomaly_rules,
-                last_read.anomaly_rules,
-                rules.anomaly_rules,
-                STARTER_RULES,
-            ),
+            anomaly_rules=faults,
             suppressions=_merge(standing, last_read.suppressions, rules.suppressions, ()),
-            real_alarms=tuple(
-                match for match in dict.fromkeys([*running.real_alarms, *added]) if match not in dropped
-            ),
+            real_alarms=tuple(real),
             taxonomy=rules.taxonomy,
         )
     except ValueError as error:

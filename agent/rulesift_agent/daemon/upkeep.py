@@ -64,26 +64,20 @@ class Upkeep:
     async def _round(self) -> None:
         when, size = self._pruned
         self._size = await self._worker.do(self._store.database.used_bytes)
-        grown = self._size - size
-        if (
-            time.monotonic() - when >= min(MINUTE, self.limits.age / SLICES)
-            or grown >= self.limits.size / SLICES / 4
-        ):
+        waited, grown = time.monotonic() - when, self._size - size
+        if waited >= min(MINUTE, self.limits.age / SLICES) or grown >= self.limits.size / SLICES / 4:
             await self._prune()
         if self._writer.problem:
             return  # pruning may make room, and the rest would only need more
         when, alarms = self._checkpointed
-        if (
-            time.monotonic() - when >= _CHECKPOINT_SECONDS
-            or self._writer.pipeline.alarms_seen - alarms >= _CHECKPOINT_ALARMS
-        ):
+        waited, judged = time.monotonic() - when, self._writer.pipeline.alarms_seen - alarms
+        if waited >= _CHECKPOINT_SECONDS or judged >= _CHECKPOINT_ALARMS:
             await self.checkpoint()
         await self._worker.do(self._compact)
 
     async def _prune(self) -> None:
-        if not self._writer.problem and await self._worker.do(
-            anchor_due, self._store, self.limits, time.time()
-        ):
+        writable = not self._writer.problem
+        if writable and await self._worker.do(anchor_due, self._store, self.limits, time.time()):
             await self.checkpoint(anchor=True)
         # A system clock that leaps ahead must not age the whole history away.
         steps = prune(self._store, self.limits, min(time.time(), time.monotonic() + self._clock_offset))

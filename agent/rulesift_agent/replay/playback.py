@@ -58,6 +58,5 @@ def backtest_since(
     spans = history.series().values()
     start = max(since, min((first for first, _ in spans), default=0.0))
     end = max((last + history.window for _, last in spans), default=start)
-    return backtest(
-        (incident for incident in incidents if incident.end > since), labels, start, end, history.window
-    )
+    later = (incident for incident in incidents if incident.end > since)
+    return backtest(later, labels, start, end, history.window)

@@ -67,15 +67,13 @@ class TraceReplay:
         for alarms in self.history.alarms():
             numbers = self._verdicts[done : done + len(alarms)].tolist()
             done += len(alarms)
-            yield [
-                (alarm, verdict) for alarm, n in zip(alarms, numbers, strict=True) if (verdict := verdicts[n])
-            ]
+            numbered = zip(alarms, numbers, strict=True)
+            yield [(alarm, verdict) for alarm, n in numbered if (verdict := verdicts[n])]
 
     def _remember(self, positions: list[int], verdicts: list[Verdict]) -> None:
         known = self._numbers
-        self._verdicts[positions] = [
-            known.setdefault(Verdict(v.reason, v.rule), len(known)) for v in verdicts
-        ]
+        numbers = [known.setdefault(Verdict(v.reason, v.rule), len(known)) for v in verdicts]
+        self._verdicts[positions] = numbers
 
     def _schedule(self) -> list[float]:
         """The last retrain comes after the trace, so that the rules shown have learned from all of it."""
@@ -84,10 +82,8 @@ class TraceReplay:
         return [*(start + every * n for n in range(1, round((end - start) / every))), end]
 
     def _retrained(self, running: RuleSet, now: float) -> RuleSet:
-        progress = self._learner.progress
-        learner = self._learner._replace(
-            progress=lambda step: progress(f"retraining at {iso(int(now))}: {step}")
-        )
+        progress, when = self._learner.progress, iso(int(now))
+        learner = self._learner._replace(progress=lambda step: progress(f"retraining at {when}: {step}"))
         return learner.learn(self.history.until(now), labels_until(self._labels, now), running, now).rules
 
 

@@ -60,15 +60,10 @@ class NoiseStudy:
         return rule  # it runs out its term
 
     def _is_new(self, rule: Suppression, carried: list[Suppression]) -> bool:
-        return not any(
-            other.id == rule.id
-            or (
-                other.state == "active"
-                and other.approved
-                and contains(other.match, rule.match, self._taxonomy)
-            )
-            for other in carried
-        )
+        if any(other.id == rule.id for other in carried):
+            return False
+        approved = (other for other in carried if other.state == "active" and other.approved)
+        return not any(contains(other.match, rule.match, self._taxonomy) for other in approved)
 
     def _cautious(self, rule: Suppression) -> Suppression:
         if not (objection := self._objection(rule)):

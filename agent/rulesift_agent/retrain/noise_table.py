@@ -56,9 +56,8 @@ def _thinned(table: pl.DataFrame, wanted: int) -> pl.DataFrame:
     if len(table) <= wanted:
         return table
     text = pl.when(pl.col("sid").is_null() | (pl.col("engine") == "")).then("signature")
-    cells = table.with_columns(
-        cell=pl.struct("engine", "gid", "sid", text, "severity", pl.col("time") // HOUR)
-    )
+    hour = pl.col("time") // HOUR
+    cells = table.with_columns(cell=pl.struct("engine", "gid", "sid", text, "severity", hour))
     sizes = cells.group_by("cell").len()["len"].to_numpy()
     cap = int(sizes.max())
     while cap > 1 and sizes.clip(max=cap).sum() > wanted:

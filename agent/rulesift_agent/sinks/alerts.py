@@ -30,9 +30,8 @@ class Alert(Struct, rename="camel"):
 def _alert(labels: Mapping[str, object], notes: dict[str, str], start: float, end: float) -> Alert:
     """Alertmanager refuses a label that is not a string, and an alert that ends before it starts."""
     named = {name: _short(str(value)) for name, value in labels.items() if value not in ("", None)}
-    return Alert(
-        named, {name: printable(note) for name, note in notes.items()}, iso(min(start, end)), iso(end)
-    )
+    annotations = {name: printable(note) for name, note in notes.items()}
+    return Alert(named, annotations, iso(min(start, end)), iso(end))
 
 
 def _short(text: str) -> str:

@@ -75,10 +75,8 @@ def _samples(metric: str, name: str, device: _Device) -> str:
         values = values % _EXACT
         # A port that changes width starts a new series, where one series would show a false spike.
         width = ',width="32"' if column.kind == "counter32" else ',width="64"'
-    labels = compress(device.labels, column.known.tolist())
-    return "".join(
-        [f"{metric}{{{own}{width}}} {value}\n" for own, value in zip(labels, values.tolist(), strict=True)]
-    )
+    samples = zip(compress(device.labels, column.known.tolist()), values.tolist(), strict=True)
+    return "".join([f"{metric}{{{labels}{width}}} {value}\n" for labels, value in samples])
 
 
 @cache

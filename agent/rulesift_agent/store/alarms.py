@@ -18,21 +18,8 @@ class AlarmLog:
 
     def append(self, entries: Sequence[tuple[int, Judged]]) -> None:
         self._fresh = dict([*self._fresh.items(), *entries][-_FRESH:])
-        rows = (
-            (
-                seq,
-                j.alarms.backlog,
-                freeze(j.alarms),
-                freeze(j.verdicts),
-                j.first_number,
-                j.time,
-                j.rules_version,
-            )
-            for seq, j in entries
-        )
-        self._database.each(
-            f"INSERT INTO alarms (seq, backlog, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)", rows
-        )
+        sql = f"INSERT INTO alarms (seq, backlog, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)"
+        self._database.each(sql, ((seq, judged.alarms.backlog, *_row(judged)) for seq, judged in entries))
 
     def id(self, number: int) -> str:
         """The id under which an alarm is delivered. No two state folders give the same one."""
@@ -67,6 +54,11 @@ class AlarmLog:
 
     def has_backlog(self) -> bool:
         return bool(self._database.value("SELECT 1 FROM alarms WHERE backlog LIMIT 1"))
+
+
+def _row(judged: Judged) -> tuple[bytes, bytes, int, float, int]:
+    body, verdicts = freeze(judged.alarms), freeze(judged.verdicts)
+    return body, verdicts, judged.first_number, judged.time, judged.rules_version
 
 
 def _judged(body: bytes, verdicts: bytes, first_number: int, time: float, rules_version: int) -> Judged:

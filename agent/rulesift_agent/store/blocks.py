@@ -98,10 +98,9 @@ def _layout(poll: Readings) -> _Layout:
 
 def _stack(layout: _Layout, seqs: Sequence[int], polls: Sequence[Readings]) -> _Polls:
     shape = len(polls), len(layout.columns), len(layout.row_series)
-    values = np.array(
-        [[c.values.view(np.uint64) for c in poll.columns.values()] for poll in polls], np.uint64
-    )
-    known = np.array([[c.known for c in poll.columns.values()] for poll in polls], bool)
+    by_poll = [poll.columns.values() for poll in polls]
+    values = np.array([[c.values.view(np.uint64) for c in columns] for columns in by_poll], np.uint64)
+    known = np.array([[c.known for c in columns] for columns in by_poll], bool)
     return _Polls(
         layout,
         _to_steps(np.array(seqs, np.int64)),
@@ -118,9 +117,8 @@ def _unstack(polls: _Polls) -> Readings:
         for n, (name, kind, dtype) in enumerate(layout.columns)
     }
     row_series = np.tile(np.array(layout.row_series, np.int32), values.shape[-1])
-    return Readings(
-        list(layout.series), row_series, _from_steps(polls.time).T.ravel().view(np.float64), columns
-    )
+    time = _from_steps(polls.time).T.ravel().view(np.float64)
+    return Readings(list(layout.series), row_series, time, columns)
 
 
 def _to_steps(values: NDArray[Any]) -> NDArray[np.uint8]:

@@ -1,7 +1,7 @@
 """The pipeline's state at points in the journal. From any of them, the records that follow replay exactly."""
 
 import zstandard
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from rulesift_agent.core.pipeline import Pipeline
 from rulesift_agent.store.database import Database
@@ -27,9 +27,8 @@ class Checkpoints:
     def restore(self, checkpoint: Checkpoint) -> Pipeline:
         if checkpoint.seq == 0:
             return Pipeline()
-        parts = self._database.rows(
-            "SELECT data FROM checkpoint_parts WHERE seq = ? ORDER BY offset", checkpoint.seq
-        )
+        sql = "SELECT data FROM checkpoint_parts WHERE seq = ? ORDER BY offset"
+        parts = self._database.rows(sql, checkpoint.seq)
         return Pipeline.restore(b"".join(zstandard.decompress(data) for (data,) in parts))
 
     def save(self, checkpoint: Checkpoint, state: bytes) -> None:
@@ -38,16 +37,12 @@ class Checkpoints:
             return
         self._sweep()
         for offset in range(0, len(state), _PART):
-            data = zstandard.compress(state[offset : offset + _PART], 1)
+            part = checkpoint.seq, offset, zstandard.compress(state[offset : offset + _PART], 1)
             with self._database.transaction():
-                self._database.rows(
-                    "INSERT INTO checkpoint_parts VALUES (?, ?, ?)", checkpoint.seq, offset, data
-                )
+                self._database.rows("INSERT INTO checkpoint_parts VALUES (?, ?, ?)", *part)
         with self._database.transaction():
             self._database.rows("DELETE FROM checkpoints WHERE NOT anchor")
-            self._database.rows(
-                "INSERT INTO checkpoints VALUES (?, ?, ?)", checkpoint.seq, checkpoint.time, checkpoint.anchor
-            )
+            self._database.rows("INSERT INTO checkpoints VALUES (?, ?, ?)", *structs.astuple(checkpoint))
         self._sweep()
 
     def drop_before(self, checkpoint: Checkpoint) -> None:

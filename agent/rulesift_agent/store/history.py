@@ -27,9 +27,8 @@ class StoredHistory:
 
     def series(self) -> Spans:
         with self._database.snapshot():
-            spans = {
-                Series(d, i): (start, end) for d, i, start, end in self._database.rows("SELECT * FROM series")
-            }
+            rows = self._database.rows("SELECT * FROM series")
+            spans = {Series(device, interface): (start, end) for device, interface, start, end in rows}
             sql = """SELECT seq, body FROM journal
                      WHERE seq > ? AND seq <= ? AND stream = ? AND loose ORDER BY seq LIMIT 64"""
             for device in self._devices():

@@ -16,9 +16,8 @@ class Incidents:
         self._database = database
 
     def put(self, incidents: Iterable[Incident]) -> None:
-        self._database.insert(
-            _UPSERT, [(i.id, i.device, i.start, i.end, i.open, i.rule, pack(i)) for i in incidents]
-        )
+        rows = [(i.id, i.device, i.start, i.end, i.open, i.rule, pack(i)) for i in incidents]
+        self._database.insert(_UPSERT, rows)
 
     def get(self, incident_id: int) -> Incident | None:
         return next(iter(self._where("id = ?", str(incident_id))), None)  # as text, any number can be bound
@@ -32,9 +31,8 @@ class Incidents:
 
     def news(self, after: int, until: int) -> list[Incident]:
         """Those that opened, closed or were renamed between two positions of the outbox, as they are now."""
-        return self._where(
-            "id IN (SELECT incident FROM outbox WHERE position > ? AND position <= ?)", after, until
-        )
+        told = "SELECT incident FROM outbox WHERE position > ? AND position <= ?"
+        return self._where(f"id IN ({told})", after, until)
 
     def _where(self, condition: str, *values: object) -> list[Incident]:
         rows = self._database.rows(f"SELECT body FROM incidents WHERE {condition} ORDER BY id", *values)

@@ -23,10 +23,8 @@ class Journal:
         self._database.insert("INSERT INTO journal (seq, stream, start, end, loose, body) VALUES {}", rows)
 
     def last_seq(self) -> int:
-        lasts = (
-            self._database.value(f"SELECT max(seq) FROM {t}") for t in ("journal", "alarms", "checkpoints")
-        )
-        return max(last or 0 for last in lasts)
+        tables = "journal", "alarms", "checkpoints"
+        return max(self._database.value(f"SELECT max(seq) FROM {table}") or 0 for table in tables)
 
     def records(self, after: int) -> Iterator[Record]:
         """Every record after that `seq`, in arrival order. Read them inside a snapshot."""

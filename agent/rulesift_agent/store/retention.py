@@ -31,10 +31,8 @@ _LABELLED = """EXISTS (SELECT 1 FROM labels
 def anchor_due(store: Store, limits: Retention, now: float) -> bool:
     anchor = _anchors(store)[-1]
     sizes = (f"SELECT total(length(body)) FROM {table} WHERE seq > ?" for table in ("journal", "alarms"))
-    grown = sum(store.database.value(sql, anchor.seq) for sql in sizes)
-    return bool(
-        abs(now - anchor.time) >= limits.age / SLICES or grown >= min(limits.size, _room(store)) / SLICES
-    )
+    grown: float = sum(store.database.value(sql, anchor.seq) for sql in sizes)
+    return abs(now - anchor.time) >= limits.age / SLICES or grown >= min(limits.size, _room(store)) / SLICES
 
 
 def prune(store: Store, limits: Retention, now: float) -> Iterator[None]:

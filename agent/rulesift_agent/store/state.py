@@ -111,9 +111,9 @@ class Store:
     def wait_for_rules(self) -> None:
         """Return once the daemon, if one runs, has taken up the newest rules, or has had ample time to."""
         newest, deadline = self.rules.newest(), time.monotonic() + _AMPLE
-        while (
-            (self._running_version.get() or 0) < newest and self.daemon_runs() and time.monotonic() < deadline
-        ):
+        while self.daemon_runs() and time.monotonic() < deadline:
+            if (self._running_version.get() or 0) >= newest:
+                return
             time.sleep(0.05)
 
     def record_retrain(self, retrain: Retrain) -> None:
@@ -123,10 +123,8 @@ class Store:
                 self.last_good_retrain.set(retrain)
 
     def daemon_lock(self) -> AbstractContextManager[None]:
-        advice = "stop it first, or give this one another state_dir"
-        return locked(
-            self.folder, f"{self.folder}: another rulesift daemon is using this state folder; {advice}"
-        )
+        problem = f"{self.folder}: another rulesift daemon is using this state folder"
+        return locked(self.folder, f"{problem}; stop it first, or give this one another state_dir")
 
     def daemon_runs(self) -> bool:
         return is_locked(self.folder)
@@ -147,10 +145,10 @@ class Store:
             create_file(self.folder / DATABASE)  # SQLite gives its other files this one's mode and owner
             create_folder(self.jobs)
         except OSError as error:
-            advice = (
-                "state_dir must be a folder that this user may write; run as its owner, or choose another"
-            )
-            raise UserError(f"{self.folder}: {error.strerror}; {advice}") from None
+            raise UserError(
+                f"{self.folder}: {error.strerror}; state_dir must be a folder that this user may write; "
+                "run as its owner, or choose another"
+            ) from None
 
     def _identify(self) -> Identity:
         fact = Fact(self.database, "identity", Identity)

@@ -39,12 +39,11 @@ def _spans(result: Backtest) -> dict[tuple[str, str], _Spans]:
     lanes: dict[tuple[str, str], _Spans] = defaultdict(lambda: {mark: [] for mark in get_args(Mark)})
     for fault in result.faults:
         label = fault.label
-        lanes[label.device, label.label]["caught" if fault.incidents else "missed"].append(
-            (label.start, label.end)
-        )
+        mark: Mark = "caught" if fault.incidents else "missed"
+        lanes[label.device, label.label][mark].append((label.start, label.end))
     false = {incident.id for incident in result.false_incidents}
     for incident in result.incidents:
-        mark: Mark = "false" if incident.id in false else "incident"
+        mark = "false" if incident.id in false else "incident"
         lanes[incident.device, incident.label][mark].append((incident.start, incident.end))
     return lanes
 

@@ -64,9 +64,8 @@ class ZeekTable:
             return None
         if len(cells) < len(fields):
             raise ValueError(f"{len(cells)} fields where a Zeek notice has {len(fields)}")
-        row = {
-            name: cell for name, cell in zip(fields, cells, strict=False) if cell not in self._blanks.values()
-        }
+        blanks = self._blanks.values()
+        row = {name: cell for name, cell in zip(fields, cells, strict=False) if cell not in blanks}
         if not self._fields and "::" not in row.get("note", ""):
             raise ValueError("a row of Zeek's with no #fields line above it")
         return _alarm(msgspec.convert(row, _Notice, strict=False), clock)

@@ -55,9 +55,8 @@ class Device:
         except PollError as error:
             problems.append(str(error))
         except TimeoutError:
-            problems.append(
-                f"not finished in {show_duration(seconds)}" if tables else self.envelope.silence()
-            )
+            unfinished = f"not finished in {show_duration(seconds)}"
+            problems.append(unfinished if tables else self.envelope.silence())
         except OSError as error:
             problems.append(f"cannot send to it: {error.strerror}")
         self.limits.proven |= not problems

@@ -67,10 +67,9 @@ async def why_not(device: Device, error: PollError) -> str:
     if device.credentials.user:
         return "no answer; check the address and port, any firewall, and that the agent has version 3 on"
     other = structs.replace(device.credentials, version="2c" if device.credentials.version == "1" else "1")
+    trial = Device(structs.replace(device.target, retries=1), other, device.interval)
     try:
-        await Device(structs.replace(device.target, retries=1), other, device.interval).poll(
-            PATIENCE, Counter()
-        )
+        await trial.poll(PATIENCE, Counter())
     except PollError:
         return (
             "no answer; check the community (an agent ignores a wrong one), the address and port, "

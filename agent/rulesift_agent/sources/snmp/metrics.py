@@ -17,9 +17,8 @@ _TRAFFIC = {
 
 class PollMetrics(Collector):
     def __init__(self, registry: CollectorRegistry) -> None:
-        self.labels: Mapping[
-            str, Mapping[str, str]
-        ] = {}  # by device; replaced whole, as a scrape may be reading
+        # By device. It is replaced whole, as a scrape may be reading it.
+        self.labels: Mapping[str, Mapping[str, str]] = {}
         self.up = Gauge(
             "rulesift_target_up", "Whether the last poll got an answer.", ["device"], registry=registry
         )

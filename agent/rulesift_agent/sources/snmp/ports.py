@@ -37,16 +37,14 @@ def list_ports(inventory: Table, polling: Polling) -> dict[Row, Port]:
         row: text(inventory["ifName"].get(row)) or text(inventory["ifDescr"].get(row)) or f"#{index}"
         for index, row in indexes
     }
-    taken = Counter(names.values())
+    taken, wanted = Counter(names.values()), polling.interfaces
     ports = {}
     for index, row in indexes:
         name = given = names[row]
         while taken[name] > (name == given):
             name = f"{name}#{index}"
         known_as = given, name
-        if _matches(known_as, polling.interfaces.include) and not _matches(
-            known_as, polling.interfaces.exclude
-        ):
+        if _matches(known_as, wanted.include) and not _matches(known_as, wanted.exclude):
             overrides = (speed for pattern, speed in polling.speeds.items() if _matches(known_as, [pattern]))
             declared = link_speed(inventory["ifSpeed"].get(row), inventory["ifHighSpeed"].get(row))
             ports[row] = Port(index, name, text(inventory["ifAlias"].get(row)), next(overrides, declared))
@@ -124,11 +122,8 @@ class Widths:
         return chosen
 
     def _compare(self, name: str, narrow: dict[Row, Value], wide: dict[Row, Value]) -> None:
-        stuck, last_narrow, last_wide = (
-            self.stuck[name],
-            self._last.get(name, {}),
-            self._last.get(TWINS[name], {}),
-        )
+        stuck = self.stuck[name]
+        last_narrow, last_wide = self._last.get(name, {}), self._last.get(TWINS[name], {})
         for row, value in wide.items():
             if value != last_wide.get(row, 0):
                 if (polls := stuck.pop(row, 0)) > 1:

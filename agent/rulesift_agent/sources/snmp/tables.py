@@ -15,9 +15,8 @@ from rulesift_agent.sources.snmp.walker import SCALAR, Cells, Row
 class Tables:
     def __init__(self, polling: Polling, both_widths: bool) -> None:
         self.scalars = blank(mib.SCALARS)
-        self.columns = blank(mib.PORTS if both_widths else mib.LEAN_PORTS) + blank(
-            _encoded(polling.interface_oids)
-        )
+        self.columns = blank(mib.PORTS if both_widths else mib.LEAN_PORTS)
+        self.columns += blank(_encoded(polling.interface_oids))
         self.processors = blank(mib.PROCESSORS)
         self.extras = blank(_encoded(polling.oids))
         self.times = {SCALAR: time.time()}

@@ -68,10 +68,8 @@ class TargetList:
                 from_files.setdefault(path, read_target_file(path, snmp.file_sd[number], snmp))
             except UserError as error:
                 log.error("%s; its targets stay as they were", printable(str(error)))
-                kept = self._from_files.get(path, [])
-                from_files[path] = [
-                    target for target in kept if target.credentials in (None, *snmp.credentials)
-                ]
+                kept, usable = self._from_files.get(path, []), (None, *snmp.credentials)
+                from_files[path] = [target for target in kept if target.credentials in usable]
                 broken.add(path)
         self._from_files, self.broken = from_files, broken
         return _by_name([*snmp.targets, *(target for found in from_files.values() for target in found)])

@@ -76,9 +76,8 @@ class Usm(Envelope):
 
     def silence(self) -> str:
         if self.engine_id and self._peer and not self._peer.let_in:
-            return (
-                f"the agent speaks version 3 but ignores this user's requests; {_suspects(self._credentials)}"
-            )
+            advice = _suspects(self._credentials)
+            return f"the agent speaks version 3 but ignores this user's requests; {advice}"
         return super().silence()
 
     def _seal(self, request: Request) -> bytes:
@@ -173,9 +172,8 @@ class _Peer:
             return HandshakeError()
         if cause is errind.decryptionError:
             return PollError(f"the agent cannot decrypt the request; {_suspects(self._credentials)}")
-        return PollError(
-            next((text for known, text in _REFUSALS if known is cause), f"the agent reports {cause}")
-        )
+        refusals = (text for known, text in _REFUSALS if known is cause)
+        return PollError(next(refusals, f"the agent reports {cause}"))
 
 
 class _NoTransport:
@@ -190,9 +188,7 @@ class _NoTransport:
 
 def _suspects(credentials: Credentials) -> str:
     privacy = credentials.privacy or ""
-    suspects = (
-        "check the privacy password and protocol" if privacy else "check the auth password and protocol"
-    )
+    suspects = f"check the {'privacy' if privacy else 'auth'} password and protocol"
     if credentials.context:
         suspects += ", and the context"
     if privacy.startswith(("aes192", "aes256")):

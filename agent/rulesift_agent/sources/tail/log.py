@@ -153,9 +153,8 @@ class Log:
         held = {place.inode: place for place in self._parts}
         found = {held[member.entry.inode]: member for member in members if member.entry.inode in held}
         sought = [place for place in self._cursor.places if place not in self._parts]
-        return found | dict(
-            recognise(sought, [member for member in members if member.entry.inode not in held])
-        )
+        unplaced = [member for member in members if member.entry.inode not in held]
+        return found | dict(recognise(sought, unplaced))
 
     def _is_new(self, member: Member) -> bool:
         if member.live or not member.entry.numbered or member.entry.modified <= self._cursor.history:

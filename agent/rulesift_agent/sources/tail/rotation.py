@@ -86,13 +86,12 @@ class Member:
         stored = path.with_name(entry.name).open("rb")
         live = entry.name == path.name
         try:
-            text: BufferedIOBase = stored
             size = os.fstat(stored.fileno()).st_size
             if not live and entry.name.endswith(".gz"):
                 size = int.from_bytes(os.pread(stored.fileno(), 4, max(0, size - 4)), "little")
                 text = gzip.GzipFile(fileobj=stored)
                 return cls(entry, live, stored, text, text.read(HEAD), size)
-            return cls(entry, live, stored, text, os.pread(stored.fileno(), HEAD, 0), size)
+            return cls(entry, live, stored, stored, os.pread(stored.fileno(), HEAD, 0), size)
         except BaseException:
             stored.close()
             raise

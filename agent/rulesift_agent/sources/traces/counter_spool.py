@@ -40,10 +40,8 @@ class CounterSpool:
         keys = frame["device"] + "\0" + frame["interface"]
         firsts = keys.arg_unique()
         names = frame.select(_KEYS)[firsts].iter_rows()
-        numbers = pl.Series(
-            [self._numbers.setdefault(Series(*name), len(self._numbers)) for name in names], dtype=pl.Int32
-        )
-        series = numbers.gather(keys.cast(pl.Enum(keys[firsts])).to_physical())
+        numbers = [self._numbers.setdefault(Series(*name), len(self._numbers)) for name in names]
+        series = pl.Series(numbers, dtype=pl.Int32).gather(keys.cast(pl.Enum(keys[firsts])).to_physical())
         self.spool.add(frame.drop(_KEYS).with_columns(series=series))
 
     def add_readings(self, readings: Readings, origin: str) -> None:

@@ -32,12 +32,10 @@ def decimal_mark(
     number = pl.col("value").str.replace_all(r"\s", "").str.extract(r"^[+-]?[\d.,]+", 0)
     either = number.str.contains(_EITHER)
     last = number.str.extract(r"([.,])\d*$")
-    groups = (number.str.count_matches(last, literal=True) > 1) | (
-        either & pl.col("variable").is_in(list(whole))
-    )
-    cells = cells.with_columns(
-        last=last, says=pl.when(groups).then(last.replace({".": ",", ",": "."})).when(~either).then(last)
-    )
+    repeated = number.str.count_matches(last, literal=True) > 1
+    groups = repeated | (either & pl.col("variable").is_in(list(whole)))
+    says = pl.when(groups).then(last.replace({".": ",", ",": "."})).when(~either).then(last)
+    cells = cells.with_columns(last=last, says=says)
     if cells["says"].count():
         return "," if cells["says"].eq(",").sum() > cells["says"].eq(".").sum() else "."
     usual: DecimalMark = "," if table.separator == ";" and len(cells) else "."
@@ -56,9 +54,8 @@ def plain(cells: pl.Series, mark: DecimalMark) -> pl.Series:
     grouped = text.str.contains(rf"^[+-]?[1-9]\d{{0,2}}({grouping}\d{{3}})+([{mark}]\d*)?$")
     ungrouped = pl.when(grouped).then(text.str.replace_all(grouping, "")).otherwise(text)
     tidy = cells.str.normalize("NFKC").str.replace("\N{MINUS SIGN}", "-").str.replace(r" ?%$", "")
-    return pl.DataFrame({"text": tidy}).select(ungrouped.str.replace(",", ".") if mark == "," else ungrouped)[
-        "text"
-    ]
+    respelled = ungrouped.str.replace(",", ".") if mark == "," else ungrouped
+    return pl.DataFrame({"text": tidy}).select(respelled)["text"]
 
 
 def as_floats(cells: pl.Series, mark: DecimalMark = ".") -> pl.Series:

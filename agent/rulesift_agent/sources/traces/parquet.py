@@ -18,9 +18,8 @@ class ParquetTable(Table):
     def __init__(self, file: TraceFile) -> None:
         file.unit = "row"
         with file.open() as stream, _errors(file):
-            self._rows = pl.scan_parquet(
-                file.document() if isinstance(stream, GzipFile) else file.path, glob=False
-            )
+            source = file.document() if isinstance(stream, GzipFile) else file.path
+            self._rows = pl.scan_parquet(source, glob=False)
             super().__init__(file, self._rows.collect_schema().names())
 
     def frames(

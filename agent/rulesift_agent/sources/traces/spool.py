@@ -44,9 +44,8 @@ class Spool:
     def add(self, frame: pl.DataFrame) -> None:
         if frame.is_empty():
             return
-        self._waiting.append(
-            frame.with_columns(pl.int_range(self.rows, self.rows + len(frame)).alias(POSITION))
-        )
+        positions = pl.int_range(self.rows, self.rows + len(frame))
+        self._waiting.append(frame.with_columns(positions.alias(POSITION)))
         self.rows += len(frame)
         self._waiting_bytes += frame.estimated_size()
         if self._waiting_bytes >= self._run_bytes:

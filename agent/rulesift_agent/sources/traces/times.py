@@ -76,10 +76,9 @@ class Times:
             numbers = numbers.set(~numbers.is_between(*_SERIAL_DAYS).fill_null(True), None)
             milliseconds = ((numbers - _SERIAL_1970) * DAY * 1000).round().cast(pl.Int64)
             return _epoch(self._in_zone(milliseconds.cast(pl.Datetime("ms"))))
-        unit = (
-            pl.when(numbers >= 1e17).then(1e9).when(numbers >= 1e14).then(1e6).when(numbers >= 1e11).then(1e3)
-        )
-        return _divide(numbers, pl.select(unit.otherwise(1.0)).to_series())
+        finest = pl.when(numbers >= 1e17).then(1e9).when(numbers >= 1e14).then(1e6)
+        per_second = finest.when(numbers >= 1e11).then(1e3).otherwise(1.0)
+        return _divide(numbers, pl.select(per_second).to_series())
 
     def _from_text(self, cells: pl.Series) -> pl.Series:
         distinct = cells.drop_nulls().unique()
@@ -148,6 +147,5 @@ def _epoch(moments: pl.Series) -> pl.Series:
 
 def _divide(numbers: pl.Series, by: pl.Series | float) -> pl.Series:
     """Polars multiplies by a constant's reciprocal, which can put a whole second just short of itself."""
-    return pl.Series(
-        numbers.to_numpy() / (by.to_numpy() if isinstance(by, pl.Series) else by), nan_to_null=True
-    )
+    divisor = by.to_numpy() if isinstance(by, pl.Series) else by
+    return pl.Series(numbers.to_numpy() / divisor, nan_to_null=True)

@@ -62,9 +62,8 @@ class Places:
         rate = rate or bool(_RATE.search(legend))
         if braces := re.search(r"\{.*\}", legend[:4096]):
             labels = {key: quoted or bare for key, quoted, bare in _LABEL.findall(braces[0])}
-            return self.of_series(
-                labels.get("__name__") or legend[: braces.start()].strip(), labels, rate=rate
-            )
+            name = labels.get("__name__") or legend[: braces.start()].strip()
+            return self.of_series(name, labels, rate=rate)
         word = next((word for word in _WORD.finditer(legend) if mib_name(word[0])), None)
         if word is None or "(" in legend or mib_name(legend):
             return self.of_series(mib_name(legend) or variable(legend), {}, rate=rate)

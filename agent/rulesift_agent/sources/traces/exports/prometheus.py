@@ -49,10 +49,9 @@ def samples_of(result: Iterable[Series], places: Places) -> pl.DataFrame:
         pairs = [series.value] if series.value else _decode_samples(series.values or b"[]")
         if pairs and not _ABOUT_THE_SCRAPE.match(name):
             times, values = zip(*pairs, strict=True)
-            place = (
-                pl.repeat(part, len(times), eager=True) for part in places.of_series(name, series.metric)
-            )
-            frames.append(pl.DataFrame([pl.Series(times), *place, pl.Series(values)], SAMPLE))
+            place = places.of_series(name, series.metric)
+            keys = (pl.repeat(part, len(times), eager=True) for part in place)
+            frames.append(pl.DataFrame([pl.Series(times), *keys, pl.Series(values)], SAMPLE))
     return pl.concat(frames)
 
 

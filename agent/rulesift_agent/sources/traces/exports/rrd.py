@@ -46,9 +46,8 @@ def read_xport(file: TraceFile) -> Iterator[pl.DataFrame]:
 def _from_xml(text: str) -> _Export:
     """RRDtool does not escape a legend, so those are taken out before the rest is parsed."""
     root = ElementTree.fromstring(_ENTRY.sub("", text))
-    meta = _Meta(
-        float(root.findtext("meta/start", "")), float(root.findtext("meta/step", "")), _ENTRY.findall(text)
-    )
+    start, step = float(root.findtext("meta/start", "")), float(root.findtext("meta/step", ""))
+    meta = _Meta(start, step, _ENTRY.findall(text))
     return _Export(meta, [[cell.text for cell in row] for row in root.iterfind("data/row")])
 
 

@@ -42,9 +42,8 @@ def without_repeats(rows: pl.DataFrame, file: TraceFile) -> pl.DataFrame:
     counters = [name for name in rows.columns if is_count(name)]
     if not counters or rows.is_empty() or (rows["time"] % 1 != 0).any():
         return rows
-    moved = pl.any_horizontal(
-        pl.col(counters).ne_missing(pl.col(counters).shift().over("device", "interface"))
-    )
+    previous = pl.col(counters).shift().over("device", "interface")
+    moved = pl.any_horizontal(pl.col(counters).ne_missing(previous))
     by_step = rows.sort("time").with_columns(moved=moved).group_by("device", "time", maintain_order=True)
     steps = by_step.agg(pl.col("moved").any())
     fresh = pl.concat(device.filter(_scraped(device["moved"])) for device in steps.partition_by("device"))
