@@ -47,8 +47,8 @@ class MetricsServer(socketserver.ThreadingTCPServer):
         try:
             super().__init__(listen, _Handler)
         except OSError as error:
-            problem = f"cannot serve metrics on {listen[0]} port {listen[1]}: {error.strerror}"
-            raise UserError(f"{problem}; set metrics.listen") from None
+            refusal = f"cannot serve metrics on {listen[0]} port {listen[1]}: {error.strerror}"
+            raise UserError(f"{refusal}; set metrics.listen") from None
         threading.Thread(target=self.serve_forever, args=(0.1,), name="metrics", daemon=True).start()
 
     def close(self) -> None:
