@@ -26,12 +26,16 @@ class Config(Struct, frozen=True, kw_only=True):
     metrics: Metrics = Metrics()
     retention: Retention = Retention()
 
+    @property
+    def kept_file(self) -> Path:
+        return self.outputs.file or self.state_dir / "kept.jsonl"
+
 
 def load_config(path: Path) -> Config:
     """A relative path in the file is taken from the file's own folder."""
     config = cast(Config, _anchored(load_yaml(path, Config), path.absolute().parent))
     try:
-        config.outputs.refuse_loops(config.alarms)
+        config.outputs.refuse_loops(config.alarms, config.kept_file)
     except ValueError as error:
         raise UserError(f"{path}: {error}") from None
     return config

@@ -1,6 +1,7 @@
 """The `outputs` and `metrics` sections."""
 
 import re
+from os.path import realpath
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -56,10 +57,10 @@ class Outputs(Struct, frozen=True, kw_only=True):
     mqtt: MqttOutput | None = None
     alertmanager: Alertmanager | None = None
 
-    def refuse_loops(self, alarms: AlarmSources) -> None:
+    def refuse_loops(self, alarms: AlarmSources, kept_file: Path) -> None:
         """Raise ValueError if a kept alarm could come back in as a new one, for ever."""
-        if any(file.path == self.file for file in alarms.files):
-            raise ValueError(f"outputs.file is {self.file}, which alarms.files follows; write to another")
+        if any(realpath(file.path) == realpath(kept_file) for file in alarms.files):
+            raise ValueError(f"outputs.file is {kept_file}, which alarms.files follows; write to another")
         if self.mqtt and alarms.mqtt:
             from paho.mqtt.client import topic_matches_sub  # slow to import, and every command loads a config
 

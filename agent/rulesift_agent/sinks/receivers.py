@@ -8,7 +8,7 @@ from rulesift_agent.sinks.receiver import Receiver
 def receivers(config: Config) -> list[Receiver]:
     """Opens nothing. A client library is loaded only if its receiver is wanted."""
     outputs = config.outputs
-    wanted: list[Receiver] = [FileReceiver(outputs.file or config.state_dir / "kept.jsonl")]
+    wanted: list[Receiver] = [FileReceiver(config.kept_file)]
     if outputs.mqtt:
         from rulesift_agent.sinks.mqtt import MqttReceiver
 
