@@ -1,5 +1,10 @@
-"""The one error that a user is shown without a traceback."""
+"""The one error that a user is shown without a traceback, and words for any other."""
 
 
 class UserError(Exception):
     """Something the user can put right. The message says what is wrong, where, and what to do."""
+
+
+def cause_of(error: Exception) -> str:
+    """Never empty, although some libraries raise errors with no message."""
+    return str(error) or type(error).__name__

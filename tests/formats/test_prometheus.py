@@ -19,6 +19,7 @@ from rulesift_agent.core.counters.features import feature_values
 from rulesift_agent.core.readings import Series
 from rulesift_agent.sources.prometheus import Prometheus
 from rulesift_agent.sources.traces.trace import Trace
+from rulesift_rules.errors import UserError
 from tests.formats.samples import load, saved
 from tests.processes import eventually, free_port, listening, program, rulesift, running
 from tests.snmp.snmpd import snmpd
@@ -147,3 +148,12 @@ def test_a_password_is_sent_and_never_shown(tmp_path):
     assert sent == ["Basic bWU6aHVudGVyMg=="]
     assert "401 Unauthorized" in done.stderr
     assert "hunter2" not in done.stderr
+
+
+def test_an_error_that_has_no_message_is_named_by_its_kind(monkeypatch):
+    def broken(*_, **__):
+        raise httpx.ReadError("")
+
+    monkeypatch.setattr(httpx.Client, "send", broken)
+    with closing(Prometheus("127.0.0.1:9090")) as prometheus, pytest.raises(UserError, match=r": ReadError$"):
+        prometheus.variables(())

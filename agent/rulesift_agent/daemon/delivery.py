@@ -13,6 +13,7 @@ from rulesift_agent.sinks.receiver import RESEND, DeliveryError, Receiver
 from rulesift_agent.store.database import StoreError
 from rulesift_agent.store.facts import Health
 from rulesift_agent.store.state import Store
+from rulesift_rules.errors import cause_of
 
 _LOOK = 0.5  # seconds between looks for alarms that a command has released
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 15.0  # seconds after a failure
@@ -78,7 +79,7 @@ class _Courier:
                         pause = _FIRST_PAUSE
                     wait = _LOOK
                 except Exception as error:  # one receiver's fault must not stop the daemon
-                    problem = str(error) or type(error).__name__
+                    problem = cause_of(error)
                     if not isinstance(error, DeliveryError | StoreError) and problem != self.health.problem:
                         log.exception("%s failed", self.receiver.name)
                     self._report(problem)

@@ -15,6 +15,7 @@ from rulesift_agent.config.outputs import Alertmanager
 from rulesift_agent.core.results import Incident, Kept
 from rulesift_agent.sinks.alerts import AlarmGroups, Alert, incident_alerts
 from rulesift_agent.sinks.receiver import DeliveryError, Receiver
+from rulesift_rules.errors import cause_of
 from rulesift_rules.text import printable
 
 TIMEOUT = 10.0
@@ -74,7 +75,7 @@ class AlertmanagerReceiver(Receiver):
         except TimeoutError:
             return f"{url} did not answer in {TIMEOUT:g} s"
         except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
-            return f"cannot reach {url}: {str(error) or type(error).__name__}"
+            return f"cannot reach {url}: {cause_of(error)}"
         if reply.is_success:
             return ""
         return f"{url} answered {reply.status_code}: {printable(reply.text.strip()[:200])}"

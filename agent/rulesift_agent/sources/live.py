@@ -13,6 +13,7 @@ from rulesift_agent.sources.health import STARTING, SourceHealth, SourceMetrics
 from rulesift_agent.sources.intake import Intake
 from rulesift_agent.sources.syslog import listen
 from rulesift_agent.sources.tail.follow import follow_file
+from rulesift_rules.errors import cause_of
 
 FIRST_RETRY, LAST_RETRY = 0.25, 5.0  # seconds
 MAX_START = 20.0  # on a full disk no source can start, and the daemon must come up to say so
@@ -84,9 +85,9 @@ class LiveAlarms:
             try:
                 await source.read(source.config, self._intake, health)
             except Exception as error:  # one source's fault must not stop the others
-                problem = getattr(error, "strerror", None) or str(error)
+                problem = getattr(error, "strerror", None) or cause_of(error)
                 if not isinstance(error, OSError) and problem != health.problem:
                     log.exception("%s failed", health.source)
                 delay = min(2 * delay, LAST_RETRY) if health.problem else FIRST_RETRY
-                health.report(problem or type(error).__name__)
+                health.report(problem)
             await asyncio.sleep(delay)

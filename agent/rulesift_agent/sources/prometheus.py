@@ -14,7 +14,7 @@ from rulesift_agent.sources.traces.columns import is_mib, kind_and_name
 from rulesift_agent.sources.traces.exports.names import Places
 from rulesift_agent.sources.traces.exports.prometheus import Reply, samples_of
 from rulesift_agent.sources.traces.exports.samples import KEYS, to_readings
-from rulesift_rules.errors import UserError
+from rulesift_rules.errors import UserError, cause_of
 from rulesift_rules.times import DAY, MINUTE
 
 PAGE_BYTES = 16 << 20  # a larger reply is dropped, and asked for again in shorter pages
@@ -102,7 +102,7 @@ class Prometheus:
                             f"{self._shown}: too many series at once; narrow them with --match"
                         )
         except httpx.HTTPError as error:
-            raise UserError(f"cannot read from {self._shown}: {error or type(error).__name__}") from None
+            raise UserError(f"cannot read from {self._shown}: {cause_of(error)}") from None
         try:
             if response.is_success:
                 return msgspec.json.decode(body, type=kind)
