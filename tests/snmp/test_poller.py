@@ -1,7 +1,9 @@
 """The schedule, the list of targets, and what a poll hands to the pipeline."""
 
+import asyncio
 import json
 import socket
+from collections import Counter
 from itertools import pairwise
 
 import pytest
@@ -10,6 +12,7 @@ from rulesift_agent.config.snmp import Credentials, InterfaceFilter, Snmp, Targe
 from rulesift_agent.config.values import Secret
 from rulesift_agent.core.records import PollFailed
 from rulesift_agent.sources.snmp import poller, resolver
+from rulesift_agent.sources.snmp.session import Community, Session
 from tests.snmp.mock_agent import COUNTER32, GAUGE, IF_TABLE, INTEGER, OCTETS, PROCESSOR_LOAD, MockAgent
 from tests.snmp.rig import Rig, interfaces, names, polling
 from tests.snmp.snmpd import snmpd
@@ -161,3 +164,15 @@ def test_extra_oids_become_counters_and_gauges_that_rules_can_use(agent):
     assert rig.rates("eth2", "celsius") == [41] * 3
     assert "celsius" not in interfaces(sample)["eth1"]["gauges"]
     assert "absent" not in sample.values
+
+
+@pytest.mark.parametrize(
+    ("host", "local"), [("127.0.0.1", "127.0.0.1"), ("127.0.0.2", "127.0.0.1"), ("::1", "::1")]
+)
+def test_a_poll_of_loopback_listens_on_loopback_alone(host, local):
+    async def bound_to():
+        address = await resolver.Resolver(host, 161).address()
+        with Session(address, Community(1, "public"), 1.0, 0, Counter()) as session:
+            return session._socket.getsockname()[0]
+
+    assert asyncio.run(bound_to()) == local

@@ -81,6 +81,13 @@ class Address(NamedTuple):
     def host(self) -> str:
         return str(self.socket_address[0])
 
+    @property
+    def local_host(self) -> str:
+        """Where to listen for replies: on loopback alone if the agent is there, else on any address."""
+        if self.host.startswith("127."):
+            return "127.0.0.1"
+        return self.host if self.host == "::1" else ""
+
 
 class Session:
     def __init__(
@@ -99,6 +106,11 @@ class Session:
     def __enter__(self) -> Self:
         # Not connected: a multi-homed agent may answer from another address. The random ID vouches for it.
         self._socket = socket.socket(self._address.family, socket.SOCK_DGRAM)
+        try:
+            self._socket.bind((self._address.local_host, 0))
+        except OSError:
+            self._socket.close()
+            raise
         self._socket.setblocking(False)
         self._loop.add_reader(self._socket, self._receive)
         return self
