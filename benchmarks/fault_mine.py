@@ -72,9 +72,8 @@ def main(rows: int = 1_000_000) -> None:
         theirs = timed("pandas and tree", [sys.executable, "-c", PEER], folder)
         mined = [rule for rule in load_rules(folder / "rules.yaml").anomaly_rules if rule.origin == "mined"]
     print(f"{rows:,} synthetic rows; {len(mined)} rules for {len({rule.label for rule in mined})} faults")
-    print(
-        f"the peer takes {theirs[0] / ours[0]:.2f} times the wall time, {theirs[1] / ours[1]:.2f} times the CPU"
-    )
+    wall, cpu = np.divide(theirs, ours)
+    print(f"the peer takes {wall:.2f} times the wall time, and {cpu:.2f} times the CPU time")
 
 
 if __name__ == "__main__":

@@ -124,8 +124,9 @@ def main(path: str = PLOT) -> None:
     for name, (label, score, conditions) in methods.items():
         named = [whole.labels.index(event) in label[rows] for event, rows in events if event != NORMAL]
         fooled = [label[rows].any() for event, rows in events if event == NORMAL]
+        area, f1 = roc_auc_score(truth > 0, score), f1_score(truth, label, average="macro")
         print(
-            f"| {name} | {roc_auc_score(truth > 0, score):.3f} | {f1_score(truth, label, average='macro'):.3f} "
+            f"| {name} | {area:.3f} | {f1:.3f} "
             f"| {conditions or ''} | {sum(named)} of {len(named)} | {sum(fooled)} of {len(fooled)} |"
         )
     plot(Path(path), truth, methods)

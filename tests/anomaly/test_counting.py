@@ -23,13 +23,13 @@ finite = st.floats(width=32, allow_nan=False, allow_infinity=False)
 @given(seeds, st.lists(st.sampled_from([0, 1, 7, 1024, 1025, 2100]), min_size=1, max_size=3))
 def test_the_kernel_counts_as_masks_do(seed, words):
     rng, edges = np.random.default_rng(seed), np.cumsum([0, *words])
-    flags = rng.integers(4, size=(5, edges[-1] * kernel.WORD), dtype=np.uint8) > 0
+    flags = rng.integers(4, size=(7, edges[-1] * kernel.WORD), dtype=np.uint8) > 0
     flags[kernel.ALWAYS] = True
-    rules = rng.integers(4, size=(6, 3), dtype=np.int32)
+    rules = rng.integers(6, size=(6, 6), dtype=np.int32)
 
-    counts = kernel.count(np.array([kernel.pack(row) for row in flags]), rules, kernel.pack(flags[4]), edges)
+    counts = kernel.count(np.array([kernel.pack(row) for row in flags]), rules, kernel.pack(flags[6]), edges)
 
-    parts = np.split(flags[rules].all(axis=1) & flags[4], edges[1:-1] * kernel.WORD, axis=1)
+    parts = np.split(flags[rules].all(axis=1) & flags[6], edges[1:-1] * kernel.WORD, axis=1)
     assert counts.T.tolist() == [part.sum(axis=1).tolist() for part in parts]
 
 

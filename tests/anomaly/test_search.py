@@ -119,15 +119,15 @@ def test_missing_is_not_zero(rng):
 def test_evidence_is_what_the_live_matcher_sees_with_sampled_rows_weighed_back(rng):
     fault = incidents(4000, 1, 300)
     load = rng.normal(size=4000) + 4 * fault
-    load[100:104] = 4
-    windows = table(fault, normal_weight=10, load=load, copy=load)
+    load[100] = 4
+    windows = table(fault, normal_weight=1.5, load=load, copy=load)
 
     rule = mine(windows)[0]
 
     hits, false = (np.count_nonzero(matched([rule], windows) & rows) for rows in (fault, ~fault))
     assert 0 < false < hits < 300
     assert rule.evidence.sensitivity == pytest.approx(hits / 300, abs=1e-6)
-    assert rule.evidence.precision == pytest.approx(hits / (hits + 10 * false), abs=1e-6)
+    assert rule.evidence.precision == pytest.approx(hits / (hits + 1.5 * false), abs=1e-6)
     assert rule.evidence.specificity == pytest.approx(1 - false / 3700, abs=1e-5)
     assert rule.evidence.compre == 0.5
 

@@ -44,7 +44,7 @@ class Sample(NamedTuple):
         inner = self.faulty.take(last - outwards * math.ceil(slack * len(self.faulty)), mode="clip")
         with np.errstate(over="ignore"):
             reach = np.fmin(abs(self.faulty - inner), abs(self.faulty - self.typical) / 2)
-            return np.nextafter(self.faulty + outwards * reach, np.float32(outwards * np.inf))
+            return np.asarray(np.nextafter(self.faulty + outwards * reach, np.float32(outwards * np.inf)))
 
 
 def samples(windows: Windows, label: int) -> dict[str, Sample]:
@@ -117,7 +117,7 @@ class Domain:
         counts = self.counter(among)(self.singles)
         information = weights.confusion(counts, counts[ALWAYS]).information
         # Logarithms may differ in the last bit between hosts, and every rank must breed alike.
-        return self.shard.world.broadcast(information[self.alleles].max(axis=(1, 2)))
+        return self.shard.world.broadcast(np.asarray(information[self.alleles].max(axis=(1, 2))))
 
     def overall_gain(self) -> Floats:
         return self.gain(by_window(self.shard.strata, self.label), self.shard.real)

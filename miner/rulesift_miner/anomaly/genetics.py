@@ -53,7 +53,7 @@ def evolve(alleles: Rules, gain: Floats, fitness: Fitness, breeding: Breeding, r
         stale = 0 if scores.max() > record + _PROGRESS else stale + 1
         if stale == breeding.patience:
             break
-    return express(population[[scores.argmax()]], alleles)[0]
+    return express(population[[scores.argmax()]], alleles).ravel()
 
 
 def express(population: Population, alleles: Rules) -> Rules:
@@ -70,7 +70,7 @@ def select(scores: Floats, chance: float, rng: Generator) -> NDArray[np.int64]:
     """One parent for each child, by tournaments of two."""
     one, other = rng.integers(len(scores), size=(2, len(scores)))
     fitter_wins = rng.random(len(scores)) < chance
-    return np.where((scores[one] >= scores[other]) == fitter_wins, one, other)
+    return np.asarray(np.where((scores[one] >= scores[other]) == fitter_wins, one, other))
 
 
 def cross(mothers: Population, fathers: Population, chance: float, rng: Generator) -> Population:

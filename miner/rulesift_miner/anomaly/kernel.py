@@ -26,7 +26,7 @@ def pack(flags: NDArray[np.bool_]) -> Bits:
     return np.packbits(flags, bitorder="little").view(np.uint64)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def _within(
     typing_context: Any, values: Any, word: Any, low: Any, high: Any
 ) -> tuple[Any, Callable[..., Any]]:
@@ -49,7 +49,7 @@ def _within(
     return numba.uint64(values, numba.int64, numba.float32, numba.float32), emit
 
 
-@numba.njit(cache=True)  # type: ignore[untyped-decorator]
+@numba.njit(cache=True)
 def mark(
     values: NDArray[np.float32], ranges: NDArray[np.float32], bitmaps: Bits, start: int, stop: int
 ) -> None:
@@ -58,34 +58,40 @@ def mark(
         for index in range(len(ranges)):
             low, high = ranges[index, 0], ranges[index, 1]
             for word in range(block, min(block + _BLOCK // 8, stop)):
-                bitmaps[index, word] = _within(values, word, low, high)
+                bitmaps[index, word] = _within(values, word, low, high)  # type: ignore[call-arg]
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def _popcount(typing_context: Any, word: Any) -> tuple[Any, Callable[..., Any]]:
     return numba.int64(numba.uint64), lambda context, builder, signature, args: builder.ctpop(args[0])
 
 
-@numba.njit(cache=True)  # type: ignore[untyped-decorator]
+@numba.njit(cache=True)
 def count(bitmaps: Bits, rules: Rules, among: Bits, edges: NDArray[np.int64]) -> NDArray[np.int64]:
     """How many of the rows in `among` each rule matches, from each word in `edges` up to the next."""
     counts = np.zeros((len(rules), len(edges) - 1), np.int64)
-    matched = np.empty(_BLOCK, np.uint64)
+    narrowed = np.empty(_BLOCK, np.uint64)
     for part in range(len(edges) - 1):
         for block in range(edges[part], edges[part + 1], _BLOCK):
             # An unsigned index cannot count from the end, so the loops compile to vector instructions.
             start, words = np.uint32(block), min(_BLOCK, edges[part + 1] - block)
             for rule in range(len(rules)):
-                first = rules[rule, 0]
-                for word in range(words):
-                    matched[word] = among[start + word] & bitmaps[first, start + word]
-                for place in range(1, rules.shape[1]):
-                    condition = rules[rule, place]
-                    if condition != ALWAYS:
+                # The last three conditions are counted in one pass. Any before them narrow the rows first.
+                a, b, c, long = ALWAYS, ALWAYS, ALWAYS, False
+                for place in range(rules.shape[1]):
+                    if rules[rule, place] == ALWAYS:
+                        continue
+                    if c != ALWAYS:
                         for word in range(words):
-                            matched[word] &= bitmaps[condition, start + word]
+                            rows = narrowed[word] if long else among[start + word]
+                            narrowed[word] = rows & bitmaps[c, start + word]
+                        long = True
+                    a, b, c = rules[rule, place], a, b
                 total = 0
                 for word in range(words):
-                    total += _popcount(matched[word])
+                    at = start + word
+                    rows = narrowed[word] if long else among[at]
+                    rows &= bitmaps[a, at] & bitmaps[b, at] & bitmaps[c, at]
+                    total += _popcount(rows)  # type: ignore[call-arg]
                 counts[rule, part] += total
     return counts
