@@ -64,7 +64,7 @@ def main(rows: int = 1_000_000) -> None:
     mine = [rulesift, "mine", "counters.csv", "--labels", "labels.csv", "--out", "rules.yaml"]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        write_trace(folder, 2000)
+        write_trace(folder, 10_000)
         subprocess.run(mine, cwd=folder, check=True, capture_output=True)  # compiles the kernel, once ever
         (folder / "rules.yaml").unlink()
         write_trace(folder, rows)

@@ -26,7 +26,7 @@ REPEATS = 3
 def as_rank(folder: Path) -> None:
     from rulesift_miner.mpi import MpiWorld
 
-    mine_faults(synthetic_windows(1000), Job(), Alone())
+    mine_faults(synthetic_windows(10_000), Job(), Alone())
     world = MpiWorld(lambda message: None)
     windows = Windows.read(folder) if world.rank == 0 else None
     began = time.perf_counter()

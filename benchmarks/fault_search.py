@@ -18,7 +18,7 @@ from rulesift_rules.job import Job
 
 def main(rows: int = 1_000_000) -> None:
     training, fresh = synthetic_windows(rows, seed=0), synthetic_windows(rows, seed=1)
-    mine_faults(synthetic_windows(1000), Job(), Alone())  # loads the compiled kernel
+    mine_faults(synthetic_windows(10_000), Job(), Alone())  # loads the compiled kernel
 
     began = time.process_time()
     rules = mine_faults(training, Job(), Alone())
