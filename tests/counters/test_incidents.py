@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rulesift_agent.core.counters.detector import Detector
-from rulesift_agent.core.counters.windows import REMEMBERED_WINDOWS
+from rulesift_agent.core.counters.novelty import REMEMBERED_WINDOWS
 from rulesift_agent.core.readings import Series
 from rulesift_rules.anomaly import FaultEvidence
 from rulesift_rules.starter import STARTER_RULES

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rulesift_agent.core.counters.detector import Detector
-from rulesift_agent.core.counters.windows import REMEMBERED_WINDOWS
+from rulesift_agent.core.counters.novelty import REMEMBERED_WINDOWS
 from rulesift_agent.core.readings import Series
 from tests.counters.polls import DEVICE, OTHER_PORT, PORT, WINDOW, at, readings, rule
 

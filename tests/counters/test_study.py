@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from rulesift_agent.core.history import Label
 from rulesift_agent.core.readings import Series
-from rulesift_agent.retrain.faults import FaultStudy
 from rulesift_agent.retrain.faults.sample import choose_devices
+from rulesift_agent.retrain.faults.study import FaultStudy
 from rulesift_rules.anomaly import AnomalyRule, Condition, FaultEvidence
 from rulesift_rules.ruleset import RuleSet
 from rulesift_rules.starter import STARTER_RULES

@@ -9,7 +9,7 @@ import msgspec
 
 from rulesift_agent.config.mining import Mining
 from rulesift_agent.core.history import History, Label
-from rulesift_agent.retrain.faults import FaultStudy
+from rulesift_agent.retrain.faults.study import FaultStudy
 from rulesift_agent.retrain.launcher import launch
 from rulesift_agent.retrain.noise import NoiseStudy
 from rulesift_rules.job import ALARMS, JOB, RESULT, Job

@@ -10,7 +10,8 @@ import httpx
 import msgspec
 import polars as pl
 
-from rulesift_agent.sources.traces.columns import is_mib, kind_and_name
+from rulesift_agent.core.counters.mib import is_mib
+from rulesift_agent.sources.traces.columns import kind_and_name
 from rulesift_agent.sources.traces.exports.names import Places
 from rulesift_agent.sources.traces.exports.prometheus import Reply, samples_of
 from rulesift_agent.sources.traces.exports.samples import KEYS, to_readings

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from rulesift_agent.config.retention import Retention
-from rulesift_agent.core.counters.windows import REMEMBERED_WINDOWS
+from rulesift_agent.core.counters.novelty import REMEMBERED_WINDOWS
 from rulesift_agent.store.checkpoints import Checkpoint
 from rulesift_agent.store.database import LAST, Database
 from rulesift_agent.store.state import Store

@@ -17,7 +17,7 @@ def canonical(name: str) -> str:
     return SPELLING.get(name.lower(), name)
 
 
-def is_known(name: str) -> bool:
+def is_mib(name: str) -> bool:
     return name.lower() in SPELLING
 
 

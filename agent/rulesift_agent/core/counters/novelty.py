@@ -19,7 +19,7 @@ _UNITS = 1024  # the sum is of whole numbers, so that it is the same in any orde
 
 _PERIOD, _PERIODS = 6 * HOUR, 12
 _LONGEST_PERIOD = 36  # steps
-LOOKS_BACK = STEP_WINDOWS * _LONGEST_PERIOD * (_PERIODS + 1)
+REMEMBERED_WINDOWS = STEP_WINDOWS * _LONGEST_PERIOD * (_PERIODS + 1)
 """Windows, at the most. No other feature looks as far."""
 
 _SETTLED = Typical("settled", STEP_WINDOWS, blocks=12, share=1, least=2)
@@ -55,7 +55,11 @@ def novelty(
     ):
         total = np.zeros(read.shape, np.int64)
         for excess in excesses:
-            total += (np.log(np.minimum(np.fmax(excess / margin.tolerated, 1), _MOST)) * _UNITS).astype(np.int32).sum(axis=1)
+            total += (
+                (np.log(np.minimum(np.fmax(excess / margin.tolerated, 1), _MOST)) * _UNITS)
+                .astype(np.int32)
+                .sum(axis=1)
+            )
         score = np.where(settled, total / _UNITS, np.nan).astype(np.float32)
         peak = Peak(name, steps, _PERIODS).push(memory, span, score)
         scores[name] = score / (least + margin.times * peak)

@@ -14,15 +14,13 @@ from numpy.typing import NDArray
 
 from rulesift_agent.core.counters.batch import Batch
 from rulesift_agent.core.counters.memory import CELLS, Floats
-from rulesift_agent.core.counters.novelty import DEVICE_MARGIN, LOOKS_BACK, PORT_MARGIN
+from rulesift_agent.core.counters.novelty import DEVICE_MARGIN, PORT_MARGIN
 from rulesift_agent.core.counters.rates import longest_gap
 from rulesift_agent.core.counters.rows import Rows
 from rulesift_agent.core.counters.sheet import Sheet
 from rulesift_agent.core.counters.table import Table
 from rulesift_agent.core.counters.trailing import Span
 from rulesift_agent.core.readings import Readings, Series
-
-REMEMBERED_WINDOWS = LOOKS_BACK
 
 _GRACE = 5.0  # seconds that a window waits for polls under way, but never longer than one window
 _LONGEST_IDLE = 200  # windows without readings that are cheaper to work through than to skip

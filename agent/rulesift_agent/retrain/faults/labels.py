@@ -17,7 +17,7 @@ def with_readings(labels: Iterable[Label], spans: Mapping[Series, tuple[float, f
     return sorted(
         label
         for label in set(labels)
-        if any(label.start <= times[slot][1] and label.end > times[slot][0] for slot in slots[_place(label)])
+        if any(label.start <= times[slot][1] and label.end > times[slot][0] for slot in slots[label.series])
     )
 
 
@@ -48,15 +48,11 @@ class Marks:
         slots = _slots(sheet.series if len(near) else ())
         for index in near:
             label = self._labels[index]
-            if found := slots[_place(label)]:
+            if found := slots[label.series]:
                 top = max(int(self._firsts[index]) - span.first, 0)
                 time = sheet.time[top : int(self._ends[index]) - span.first, found]
                 rows, columns = np.nonzero((time >= label.start) & (time < label.end))
                 yield label, (rows + top, np.array(found)[columns])
-
-
-def _place(label: Label) -> Series:
-    return Series(label.device, label.interface)
 
 
 def _slots(series: Iterable[Series]) -> defaultdict[Series, list[int]]:

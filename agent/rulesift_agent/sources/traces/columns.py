@@ -11,7 +11,7 @@ from typing import cast
 import polars as pl
 
 from rulesift_agent.config.reading import Reading
-from rulesift_agent.core.counters.mib import canonical, kind_of
+from rulesift_agent.core.counters.mib import canonical, is_mib, kind_of
 from rulesift_agent.core.readings import Kind
 from rulesift_agent.sources.traces.table import Table, squash
 from rulesift_agent.sources.traces.times import Times
@@ -20,10 +20,6 @@ from rulesift_agent.sources.traces.times import Times
 TIME = ("time", "timestamp", "datetime", "ts", "timeutc", "date")
 DEVICE = ("device", "devicename", "host", "hostname", "agenthost", "instance", "target")
 INTERFACE = ("interface", "interfacename", "ifname", "ifdescr", "port")
-
-
-def is_mib(name: str) -> bool:
-    return canonical(name.upper()) != name.upper()
 
 
 def variable(header: str) -> str:

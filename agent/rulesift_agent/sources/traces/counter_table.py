@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from rulesift_agent.config.reading import Reading
+from rulesift_agent.core.counters.mib import is_mib
 from rulesift_agent.sources.traces import columns
 from rulesift_agent.sources.traces.columns import DEVICE, INTERFACE, TimeColumn, is_count
 from rulesift_agent.sources.traces.numbers import DecimalMark, as_counts, as_floats, decimal_mark, is_blank
@@ -22,7 +23,7 @@ def read_counter_table(table: Table, reading: Reading) -> Iterator[pl.DataFrame]
     interface = table.find((*INTERFACE, "ifindex"))
     sample = table.sample()
     variables = _variables(table, sample, {*time.columns, device, interface})
-    whole = [source for source, name in variables.items() if is_count(name) and columns.is_mib(_name(name))]
+    whole = [source for source, name in variables.items() if is_count(name) and is_mib(_name(name))]
     mark = decimal_mark(table, sample, variables, whole)
     types = {source: pl.UInt64 if is_count(name) else pl.Float64 for source, name in variables.items()}
     for frame in table.frames(types if mark == "." else None, pad=False):
@@ -82,7 +83,7 @@ def _variables(table: Table, sample: pl.DataFrame, keys: set[str | None]) -> dic
         name = columns.column(columns.variable(header))
         if name in sources:
             raise table.repeated(source)
-        if columns.is_mib(_name(name)) or not holds_text(table, sample[source]):
+        if is_mib(_name(name)) or not holds_text(table, sample[source]):
             sources[name] = source
     if not sources:
         raise UserError(f"{table.file.path}: no column of numbers beside the time and the device")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from rulesift_agent.core.counters.mib import canonical
-from rulesift_agent.sources.traces.columns import column, is_mib, variable
+from rulesift_agent.core.counters.mib import canonical, is_mib
+from rulesift_agent.sources.traces.columns import column, variable
 
 # Best first. Under Telegraf's SNMP input, `host` is the poller.
 _DEVICE = ("device", "agent_host", "source", "instance", "target", "hostname", "sysName", "host")
