@@ -92,10 +92,9 @@ class Domain:
         self._bitmaps[ALWAYS] = kernel.pack(shard.real)
         for feature, group in groupby(loosened, key=attrgetter("feature")):
             tight = list(group)
+            loose = [loosened[condition] for condition in tight]
             column, bitmaps = shard.columns[feature], self._bitmaps[indexes[tight[0]] :]
-            kernel.mark(
-                column, ranges(loosened[condition] for condition in tight), bitmaps, 0, self._edges[-1]
-            )
+            kernel.mark(column, ranges(loose), bitmaps, 0, self._edges[-1])
             kernel.mark(column, ranges(tight), bitmaps, *self._own)
 
     def alone(self) -> Self:

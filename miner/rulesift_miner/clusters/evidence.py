@@ -56,9 +56,8 @@ def ceiling(cluster: Cluster) -> int:
     """Bursts are left out of the usual peak, or an attack in the history would raise its own ceiling."""
     hours, counts = cluster.hourly
     peak = counts[counts <= _BURST * busy_hour(counts)].max()
-    if unsteadiness(
-        cluster
-    ):  # too few hours to tell a burst by; a usual peak is then one that two days reached
+    if unsteadiness(cluster):
+        # Too few hours to tell a burst by. A usual peak is then one that two days reached.
         peak = min(peak, *np.sort(np.maximum.reduceat(counts, _day_starts(hours)))[-2:])
     return _HEADROOM * int(peak)
 

@@ -18,9 +18,8 @@ Keys = NDArray[Any]
 Streams = NDArray[np.int64]
 
 _SMALL = 32  # keys; sorted by insertion
-_START, _END, _HEAD, _TAIL, _DRY = range(
-    5
-)  # a stream's columns: its room, its unread keys, and no more to come
+# A stream's columns: its room, its unread keys, and no more to come.
+_START, _END, _HEAD, _TAIL, _DRY = range(5)
 
 
 def funnelsort(keys: Keys) -> Keys:

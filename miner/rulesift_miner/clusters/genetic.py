@@ -60,9 +60,8 @@ def generalised_alarms(space: Space, count: int, rng: np.random.Generator) -> li
 def _offspring(space: Space, population: list[Chromosome], rng: np.random.Generator) -> list[Chromosome]:
     """Tournaments of two, uniform crossover, and mutation to an ancestor of some other alarm."""
     shape = _POPULATION, len(space.genes)
-    mothers, fathers = np.array(population)[
-        rng.integers(len(population), size=(2, 2, _POPULATION)).min(axis=0)
-    ]
+    winners = rng.integers(len(population), size=(2, 2, _POPULATION)).min(axis=0)
+    mothers, fathers = np.array(population)[winners]
     children = np.where(rng.random(shape) < 0.5, mothers, fathers)
     mutants = np.where(rng.random(shape) < _MUTATION, generalised_alarms(space, _POPULATION, rng), children)
     return list(map(tuple, mutants.tolist()))

@@ -111,9 +111,8 @@ class Log:
         self.title: str = first["signature"]
         self.severity: int | None = first["severity"]
         signature = Match.of_signature(first["engine"], gid, first["sid"], self.title)
-        self.signature = structs.replace(
-            signature, severity=MISSING if self.severity is None else self.severity
-        )
+        severity = MISSING if self.severity is None else self.severity
+        self.signature = structs.replace(signature, severity=severity)
 
     @property
     def rows(self) -> Rows:

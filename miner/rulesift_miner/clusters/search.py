@@ -34,9 +34,9 @@ def mine_noise(alarms: pl.DataFrame | None, job: Job, world: World) -> list[Supp
 def _search(log: Log, job: Job) -> list[Suppression]:
     rng = np.random.default_rng([job.seed, zlib.crc32(repr(log.signature).encode())])
     if job.method == "paper":
-        from rulesift_miner.clusters import paper  # loads numba, which the default method does without
+        from rulesift_miner.clusters.paper import suppressions  # loads numba, which the default does without
 
-        return paper.suppressions(log, rng)
+        return suppressions(log, rng)
     return covering.suppressions(log, rng)
 
 

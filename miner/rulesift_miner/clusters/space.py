@@ -78,10 +78,8 @@ class Gene:
 
     def _weight(self, node: Node | None) -> float:
         if node and node not in self._weights:
-            before = self._weight_before
-            self._weights[node] = float(
-                sum(before[high] - before[low] for low, high in self._column.spans(node))
-            )
+            before, spans = self._weight_before, self._column.spans(node)
+            self._weights[node] = float(sum(before[high] - before[low] for low, high in spans))
         return self._weights[node]
 
 

@@ -40,9 +40,8 @@ class Batch(Struct, frozen=True, array_like=True):
             else:
                 whole[index] = np.clip(np.nan_to_num(column.values), 0, 2.0**63)
                 rest[index] = column.values - whole[index]
-        rest[~(np.array([column.known for column in columns], bool).reshape(shape) & np.isfinite(rest))] = (
-            np.nan
-        )
+        known = np.array([column.known for column in columns], bool).reshape(shape)
+        rest[~(known & np.isfinite(rest))] = np.nan
         sources = [(name, column.kind) for name, column in readings.columns.items()]
         return cls(readings.series, readings.row_series, readings.time, sources, whole, rest)
 
@@ -54,11 +53,8 @@ class Batch(Struct, frozen=True, array_like=True):
         places = [[sources.setdefault(source, len(sources)) for source in part.sources] for part in parts]
         time = np.concatenate([part.time for part in parts])
         shape = len(sources), len(time)
-        whole, rest, row_series = (
-            np.zeros(shape, np.uint64),
-            np.full(shape, np.nan),
-            np.empty(len(time), np.intp),
-        )
+        whole, rest = np.zeros(shape, np.uint64), np.full(shape, np.nan)
+        row_series = np.empty(len(time), np.intp)
         series: list[Series] = []
         rows = slice(0, 0)
         for part, place in zip(parts, places, strict=True):

@@ -136,9 +136,8 @@ class Tracker(Struct):
 
     def _after_device(self, device: str, label: str, window: int) -> int:
         """The first window from this one on in which the device has no incident that covers a port's."""
-        covering = [
-            one for name, one in self.ongoing.get(Series(device), {}).items() if label in (name, NOVEL)
-        ]
+        by_label = self.ongoing.get(Series(device), {})
+        covering = [found for name, found in by_label.items() if label in (name, NOVEL)]
         while ends := [ongoing.held for found in covering for ongoing in _at(found, window)]:
             window = max(ends) + 1
         return window
