@@ -26,7 +26,7 @@ from rulesift_agent.config.mining import Mining
 from rulesift_agent.config.reading import Reading
 from rulesift_agent.demo import Demo, write_traces
 from rulesift_agent.replay.traces import labels_until
-from rulesift_agent.retrain.faults import FaultStudy
+from rulesift_agent.retrain.faults.study import FaultStudy
 from rulesift_agent.sources.labels import read_labels
 from rulesift_agent.sources.traces.trace import Trace
 from rulesift_miner.anomaly.search import mine_faults
