@@ -55,11 +55,8 @@ def novelty(
     ):
         total = np.zeros(read.shape, np.int64)
         for excess in excesses:
-            total += (
-                (np.log(np.minimum(np.fmax(excess / margin.tolerated, 1), _MOST)) * _UNITS)
-                .astype(np.int32)
-                .sum(axis=1)
-            )
+            times = np.minimum(np.fmax(excess / margin.tolerated, 1), _MOST)
+            total += (np.log(times) * _UNITS).astype(np.int32).sum(axis=1)
         score = np.where(settled, total / _UNITS, np.nan).astype(np.float32)
         peak = Peak(name, steps, _PERIODS).push(memory, span, score)
         scores[name] = score / (least + margin.times * peak)
