@@ -1,5 +1,6 @@
 """What a person can decide about a rule set. Each decision gives a new rule set."""
 
+from functools import reduce
 from typing import Literal
 
 from msgspec import Struct, structs
@@ -42,12 +43,35 @@ def unmark_real(rules: RuleSet, match: Match) -> RuleSet:
 
 
 def roll_back(rules: RuleSet, earlier: RuleSet) -> RuleSet:
-    """The earlier rules, but what was revoked or marked as real since stays so: undoing must hide nothing."""
-    restored = structs.replace(earlier, taxonomy=rules.taxonomy, real_alarms=rules.real_alarms)
-    for rule in rules.rules:
-        if rule.state == "revoked":
-            restored = _with(restored, rule)
-    return restored
+    """The earlier rules, except where the operator's own file has or had a say: that stays as it is now."""
+    own = {rule.id for rule in (*rules.rules, *earlier.rules) if rule.origin == "operator"}
+    try:
+        restored = RuleSet(
+            anomaly_rules=_mixed(earlier.anomaly_rules, rules.anomaly_rules, own),
+            suppressions=_mixed(earlier.suppressions, rules.suppressions, own),
+            taxonomy=rules.taxonomy,
+        )
+    except ValueError as error:
+        raise UserError(f"that version does not fit today's suppression.taxonomy: {error}") from None
+    return keep_decisions(restored, rules)
+
+
+def _mixed(earlier: tuple[R, ...], present: tuple[R, ...], own: set[str]) -> tuple[R, ...]:
+    restored = [rule for rule in earlier if rule.id not in own]
+    return tuple(restored + [rule for rule in present if rule.id in own])
+
+
+def keep_decisions(rules: RuleSet, decided: RuleSet) -> RuleSet:
+    """The rules, with what `decided` has revoked or marked as real: no change may hide those alarms anew."""
+    revoked = (rule for rule in decided.rules if rule.state == "revoked")
+    return reduce(mark_real, decided.real_alarms, reduce(_with, revoked, rules))
+
+
+def holds_decisions(rules: RuleSet) -> bool:
+    """Whether a person has written, approved, revoked or marked anything here."""
+    return bool(rules.real_alarms) or any(
+        rule.origin == "operator" or standing(rule) in ("approved", "revoked") for rule in rules.rules
+    )
 
 
 def _with(rules: RuleSet, rule: Rule) -> RuleSet:

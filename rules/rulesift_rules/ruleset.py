@@ -2,6 +2,7 @@
 
 import shutil
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,6 +11,7 @@ import yaml
 from msgspec import Struct
 
 from rulesift_rules.anomaly import AnomalyRule
+from rulesift_rules.errors import UserError
 from rulesift_rules.suppression import Match, Suppression
 from rulesift_rules.taxonomy import Taxonomy
 from rulesift_rules.typed_yaml import load_yaml
@@ -41,8 +43,20 @@ class RuleSet(Struct, frozen=True, kw_only=True):
         return (*self.anomaly_rules, *self.suppressions)
 
 
-def load_rules(path: Path) -> RuleSet:
-    return load_yaml(path, RuleSet)
+class _Unchecked(RuleSet, frozen=True):
+    def __post_init__(self) -> None:
+        """The file may use names that only the config defines."""
+
+
+def load_rules(path: Path, taxonomy: Taxonomy | None = None) -> RuleSet:
+    """`taxonomy` serves a file that has none of its own."""
+    written = load_yaml(path, _Unchecked)
+    if taxonomy and written.taxonomy == Taxonomy():
+        written = msgspec.structs.replace(written, taxonomy=taxonomy)
+    try:
+        return RuleSet(**msgspec.structs.asdict(written))
+    except ValueError as error:
+        raise UserError(f"{path}: {error}") from None
 
 
 def dump_rules(rules: RuleSet) -> str:
@@ -51,11 +65,14 @@ def dump_rules(rules: RuleSet) -> str:
 
 
 def save_rules(rules: RuleSet, path: Path) -> None:
-    """The file is whole at every moment, the old rules or the new, and keeps its mode."""
+    """The file is whole at every moment, the old rules or the new, and keeps its mode and owner."""
+    path = path.resolve()
     draft = path.with_name(f".{path.name}.new")
     draft.write_text(dump_rules(rules), "utf-8")
     if path.exists():
         shutil.copymode(path, draft)
+        with suppress(PermissionError):  # only root can give a file away
+            shutil.chown(draft, path.stat().st_uid, path.stat().st_gid)
     draft.replace(path)
 
 

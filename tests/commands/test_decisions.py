@@ -4,21 +4,24 @@ import time
 
 import pytest
 
+from rulesift_agent.config.file import Config
 from rulesift_agent.core.history import Label
 from rulesift_agent.core.records import Alarms, RulesChanged, Tick
 from rulesift_agent.core.results import Incident, Outcome
+from rulesift_agent.daemon.setup import Setup, adopt
 from rulesift_agent.retrain.labelling import import_labels, known_labels
 from rulesift_agent.store.state import Store
 from rulesift_rules.alarm import Alarm
 from rulesift_rules.errors import UserError
 from rulesift_rules.ruleset import RuleSet
 from rulesift_rules.suppression import Match, Suppression
+from tests.traces import write_alarms
 
 NOW = time.time() // 60 * 60
 NASTY = "Ping \x1b[2J[bold]sweep\nforged line"
 RULES = RuleSet(
     suppressions=(
-        Suppression(id="pings", match=Match(sid=1), state="active", max_per_hour=3),
+        Suppression(id="pings", match=Match(sid=1), state="active", origin="mined", max_per_hour=3),
         Suppression(id="backups", match=Match(engine="suricata", sid=2), state="proposed", origin="mined"),
     )
 )
@@ -154,3 +157,61 @@ def test_an_export_names_what_it_leaves_out(ask):
     assert "sig_id 2" not in exported["text"]
     ask("rules", "approve", "backups")
     assert "suppress gen_id 1, sig_id 2" in ask("export", "suricata")
+
+
+def read_own_file(store, *suppressions):
+    adopt(Setup(Config(), RuleSet(suppressions=suppressions)), store)
+
+
+def own(name, ceiling=None):
+    return Suppression(id=name, match=Match(sid=9), state="active", max_per_hour=ceiling)
+
+
+def test_a_revoked_rule_stays_revoked_when_its_file_changes_or_drops_it(ask, store):
+    read_own_file(store, own("mine", 500))
+    ask("rules", "revoke", "mine")
+    read_own_file(store, own("mine", 50))
+    assert states(store)["mine"] == "revoked"
+    read_own_file(store)
+    assert states(store)["mine"] == "revoked"
+
+
+def test_a_rollback_leaves_the_operators_file_in_force(ask, store):
+    read_own_file(store, own("dropped"))
+    with_it = store.rules.newest()
+    read_own_file(store, own("added"))
+    ask("rules", "rollback", with_it)
+    assert states(store).keys() == {"pings", "backups", "added"}
+
+
+def test_mining_a_state_folder_keeps_its_decisions(ask, store, tmp_path):
+    read_own_file(store, Suppression(id="updates", match=Match(sid=1001), state="active"))
+    ask("rules", "revoke", "updates")
+    ask("label", "alarm", store.alarms.id(5))
+    mined = ask("mine", store.folder, write_alarms(tmp_path), "--out", tmp_path / "rules.yaml", "--json")
+    updates = [rule["state"] for rule in mined["suppressions"] if rule["match"]["sid"] == 1001]
+    assert sorted(updates) == ["proposed", "revoked"]
+    assert len(mined["real_alarms"]) == 1
+
+
+def test_a_report_is_never_written_into_the_state_folder(ask, store):
+    with pytest.raises(UserError, match="is in a state folder"):
+        ask("report", "--out", store.database.path)
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        (["rules", "rollback", 0], "no version 0"),
+        (["label", "span", "sw1", "99999999w", "now", "x"], "from 1970"),
+        (["label", "alarm", 1, "--undo"], "not marked as real"),
+    ],
+)
+def test_a_senseless_argument_is_refused_with_its_cause(ask, command, cause):
+    with pytest.raises(UserError, match=cause):
+        ask(*command)
+
+
+def test_a_reason_in_another_encoding_does_not_stop_a_revocation(ask, store):
+    ask("rules", "revoke", "pings", "--why", "caf\udce9")
+    assert states(store)["pings"] == "revoked"

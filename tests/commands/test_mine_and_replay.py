@@ -128,3 +128,87 @@ def test_a_mistake_is_one_line_and_a_failing_status(tmp_path):
     done = rulesift("run", "--config", config, check=False)
     assert done.returncode == 1
     assert done.stderr == f"rulesift: {config}, line 2: snmp.intervall: unknown key; did you mean interval?\n"
+
+
+def test_a_slowly_polled_device_keeps_its_rates_beside_a_fast_one(cli, tmp_path):
+    header = ["time", "device", "jobs_total"]
+    slow = ([START + 300 * n, "slow", 3000 * min(n, 50) + 3000 * max(n - 60, 0)] for n in range(100))
+    fast = ([START + 30 * n, "fast", 300 * n] for n in range(1000))
+    tables = [write_table(tmp_path / f"{n}.csv", header, rows) for n, rows in enumerate([slow, fast])]
+    rules = tmp_path / "stalled.yaml"
+    rules.write_text("anomaly_rules: [{id: stalled, label: stalled, when: [jobs_total == 0]}]")
+    assert "all windows are 5m long" in cli("replay", *tables, "--rules", rules, "--out", tmp_path)
+    [incident] = lines(tmp_path / "incidents.jsonl")
+    assert (incident["start"], incident["end"]) == (iso(START + 300 * 51), iso(START + 300 * 61))
+
+
+@pytest.mark.parametrize("years", [-5, 10])
+def test_one_alarm_dated_years_away_changes_no_other_verdict(cli, mined, tmp_path, years):
+    def replayed(rows):
+        printed = cli(
+            "replay", write_alarms(tmp_path, rows), "--rules", mined / "rules.yaml", "--out", tmp_path
+        )
+        return printed, lines(tmp_path / "alarms.jsonl")
+
+    rows = alarm_rows()
+    printed, [stray, *others] = replayed([[START + years * 365 * DAY, *rows[0][1:]], *rows])
+    assert "1 row dated far outside" in printed
+    assert stray["verdict"] == "kept"
+    assert others == replayed(rows)[1]
+
+
+def test_one_reading_dated_years_away_does_not_dilute_the_false_incidents(cli, mined, tmp_path):
+    rules = tmp_path / "jumpy.yaml"
+    rules.write_text("anomaly_rules: [{id: jumpy, label: backlog, when: [users > 7.5]}]")
+    stray = write_table(
+        tmp_path / "stray.csv", ["time", "device", "users"], [[START + 3650 * DAY, "web1", 5]]
+    )
+    options = "--rules", rules, "--labels", mined / "labels.csv", "--out", tmp_path, "--json"
+    clean, mixed = (
+        json.loads(rulesift("replay", mined / "counters.csv", *more, *options).stdout)
+        for more in ([], [stray])
+    )
+    assert mixed["false_incidents_per_day"] == clean["false_incidents_per_day"] > 1
+
+
+def test_a_fault_spelled_in_several_ways_is_one(cli, mined, tmp_path):
+    text = (mined / "labels.csv").read_text()
+    for spelling in ("Long Queue", "long_queue", "long_queue", "LONG-QUEUE"):
+        text = text.replace("backlog", spelling, 1)
+    (tmp_path / "labels.csv").write_text(text)
+    options = "--labels", tmp_path / "labels.csv", "--out", tmp_path / "rules.yaml", "--json"
+    rules = cli("mine", mined / "counters.csv", *options)["anomaly_rules"]
+    assert [rule["label"] for rule in rules if rule["origin"] == "mined"] == ["long_queue"]
+
+
+def test_a_gauge_that_was_stuck_at_one_value_gets_a_threshold(cli, mined, tmp_path):
+    stuck = {n for start, end in FAULTS for n in range(start, end)}
+    rows = ([START + n * STEP, "web1", 95 if n in stuck else 5 + n % 16] for n in range(1800))
+    counters = write_table(tmp_path / "load.csv", ["time", "device", "load"], rows)
+    printed = cli("mine", counters, "--labels", mined / "labels.csv", "--out", tmp_path / "rules.yaml")
+    assert re.search(r"IF load\w* > [\d.]+ THEN backlog", printed)
+
+
+def test_a_rules_file_may_use_the_names_in_the_config(cli, mined, tmp_path):
+    config, rules = tmp_path / "config.yaml", tmp_path / "own.yaml"
+    config.write_text("suppression: {taxonomy: {networks: {dmz: [10.0.3.0/24]}}}")
+    rules.write_text("suppressions: [{id: updates, match: {sid: 1001, src_ip: dmz}, state: active}]")
+    options = "--rules", rules, "--config", config, "--json"
+    assert cli("replay", mined / "alarms.csv", "--out", tmp_path, *options)["suppressed"] > 200
+    assert cli("rules", "show", "updates", *options)["match"]["src_ip"] == "dmz"
+
+
+def test_a_replay_never_overwrites_rules_that_a_person_wrote(cli, mined, tmp_path):
+    (tmp_path / "rules.yaml").write_text(own := "anomaly_rules: [{id: a, label: b, when: [c > 1]}]")
+    with pytest.raises(UserError, match="holds someone's edits"):
+        cli("replay", mined / "alarms.csv", "--out", tmp_path)
+    assert (tmp_path / "rules.yaml").read_text() == own
+
+
+def test_a_decision_follows_a_link_to_the_rules_file(cli, tmp_path):
+    real, link = tmp_path / "real.yaml", tmp_path / "link.yaml"
+    real.write_text("suppressions: [{id: a, match: {sid: 1}, state: active}]")
+    link.symlink_to(real)
+    cli("rules", "revoke", "a", "--rules", link)
+    assert link.is_symlink()
+    assert yaml.safe_load(real.read_text())["suppressions"][0]["state"] == "revoked"

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rulesift_agent.core.counters.detector import Detector
-from rulesift_agent.core.counters.novelty import REMEMBERED_WINDOWS
+from rulesift_agent.core.counters.novelty import remembered_windows
 from rulesift_agent.core.readings import Series
 from rulesift_rules.anomaly import FaultEvidence
 from rulesift_rules.starter import STARTER_RULES
@@ -144,7 +144,7 @@ def test_a_step_of_the_clock_gives_no_false_rate_and_blinds_nothing(detector, st
 
 def test_vanished_series_are_forgotten(detector):
     def churn(generation):
-        window = generation * (REMEMBERED_WINDOWS + 2)
+        window = generation * (remembered_windows(WINDOW) + 2)
         ports = [Series(f"pod{generation}", f"veth{n}") for n in range(50)]
         live(
             detector, [row for port in ports for row in polled(port, [window], **{f"g{generation}": [1]})][:1]
@@ -157,7 +157,7 @@ def test_vanished_series_are_forgotten(detector):
 
 def test_a_rule_whose_feature_nothing_has_is_named_in_the_log(caplog):
     incidents([HOT, rule("typo", "haet > 0"), *STARTER_RULES], pattern("0" * 20))
-    assert caplog.messages == ["rule typo cannot match: nothing read has haet"]
+    assert caplog.messages == ["rule typo cannot match: nothing read has haet; did you mean heat?"]
 
 
 def busy_port(seed=0, length=400, **changes):

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rulesift_agent.core.counters.detector import Detector
-from rulesift_agent.core.counters.novelty import REMEMBERED_WINDOWS
+from rulesift_agent.core.counters.novelty import remembered_windows
 from rulesift_agent.core.readings import Series
 from tests.counters.polls import DEVICE, OTHER_PORT, PORT, WINDOW, at, readings, rule
 
@@ -27,7 +27,9 @@ def unruly_rows(seed, polls):
     random = np.random.default_rng(seed)
     rows, totals, time, booted = [], {}, at(random.uniform(0, 999)), at(-999)
     for poll in range(polls):
-        gap = random.choice([1, 3, 50, 1500, 2 * REMEMBERED_WINDOWS], p=[0.967, 0.02, 0.007, 0.003, 0.003])
+        gap = random.choice(
+            [1, 3, 50, 1500, 2 * remembered_windows(WINDOW)], p=[0.967, 0.02, 0.007, 0.003, 0.003]
+        )
         time += WINDOW * gap * random.uniform(0.7, 1.3)
         if random.random() < 0.01:
             totals, booted = {}, time - 9

@@ -48,7 +48,7 @@ def rows_of(windows, name):
 def test_without_running_rules_everything_is_learned_from():
     found = FaultStudy(history({50: 9, 350: 9}), [label(50), label(350)], None, AMPLE)
     assert rows_of(found.windows, "fire") == {*range(50, 60), *range(350, 360)}
-    assert len(rows_of(found.windows, "normal")) == 376  # less the two windows after each fault
+    assert len(rows_of(found.windows, "normal")) == 372  # less the four windows after each fault
     (fire, *others), notes = found.adopt([mined("heat > 5")])
     assert (tuple(others), notes) == (STARTER_RULES, [])
     assert (fire.evidence.incidents_caught, fire.evidence.false_incidents_per_day, fire.evidence.note) == (
@@ -82,7 +82,7 @@ def test_later_time_and_the_latest_occurrence_are_held_out_but_never_a_labels_on
     windows = study({}, [label(50), label(200), label(380, "flood")]).windows
     assert rows_of(windows, "fire") == set(range(50, 60))
     assert rows_of(windows, "flood") == set(range(380, 390))
-    assert rows_of(windows, "normal") == set(range(300)) - {*range(50, 62), *range(200, 212)}
+    assert rows_of(windows, "normal") == set(range(300)) - {*range(50, 64), *range(200, 214)}
 
 
 def test_an_unconfirmed_incident_is_not_learned_from_and_a_false_one_is():

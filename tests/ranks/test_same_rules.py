@@ -101,23 +101,28 @@ def test_a_job_runs_across_two_hosts_with_no_shared_disk(mine, alone, tmp_path):
     assert json.loads(counters)[0]["stats64"]["rx"]["bytes"] > 20_000  # its rows came down the cable
 
 
+# The second rank is put to sleep for 20 ms after every millisecond of work, as on an overloaded host.
 SLOWED = """
-import os
+import signal, time
 from rulesift_miner.mpi import MpiWorld
+
+def doze(*_):
+    time.sleep(0.02)
+    signal.setitimer(signal.ITIMER_REAL, 0.001)
+
 world = MpiWorld(print)
-os.sched_setaffinity(0, {{{core}}})
 if world.rank == 1:
-    os.nice(19)
+    signal.signal(signal.SIGALRM, doze)
+    doze()
 shares = world.shares(1000)
+signal.signal(signal.SIGALRM, signal.SIG_IGN)
 if world.rank == 0:
     print("shares", *shares)
 """
 
 
 def test_a_slowed_rank_gets_fewer_rows():
-    # Both ranks share one core, on which the second yields to the first.
-    script = SLOWED.format(core=min(os.sched_getaffinity(0)))
-    command = SCRIPTS / "mpiexec.gforker", "-n", "2", sys.executable, "-m", "mpi4py", "-c", script
+    command = SCRIPTS / "mpiexec.gforker", "-n", "2", sys.executable, "-m", "mpi4py", "-c", SLOWED
     output = subprocess.check_output(command, text=True, env=os.environ | {"UCX_TLS": "self,sm"})
     fast, slow = map(int, re.search(r"shares (\d+) (\d+)", output).groups())
     assert fast + slow == 1000

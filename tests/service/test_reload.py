@@ -109,7 +109,7 @@ class TestTheOperatorsFile:
         read(f"anomaly_rules: [{HOT}]  # the same")
         assert store.rules.newest() == 3
         assert read(f"anomaly_rules: [{HOT}, {{id: b, label: b, when: [b > 1]}}]")["hot"].state == "revoked"
-        assert read(f"anomaly_rules: [{HOT.replace('5', '6')}]")["hot"].state == "active"
+        assert read(f"anomaly_rules: [{HOT.replace('5', '6')}]")["hot"].state == "revoked"
 
     def test_a_rule_overrides_by_id_and_leaves_when_dropped(self, read):
         starter = STARTER_RULES[0]

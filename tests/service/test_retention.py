@@ -18,7 +18,7 @@ LAST_HOUR = Retention(age=HOUR)
 @pytest.fixture
 def six_hours(feeder, monkeypatch):
     """Each hour has an anchor at its start, and an incident on each device in its middle."""
-    monkeypatch.setattr("rulesift_agent.store.retention.REMEMBERED_WINDOWS", 120)
+    monkeypatch.setattr("rulesift_agent.store.retention.remembered_windows", lambda window: 120)
     for n in range(0, 720, 3):
         now = START + 30 * n
         if n % 120 == 0:

@@ -50,7 +50,7 @@ class Server:
 
 @contextmanager
 def server(folder):
-    """Its view holds the uptime and the queue alone: this machine's own counters move with the other tests."""
+    """Its view holds the uptime and the queue alone: this machine's counters move with other tests."""
     config = [
         "view calm included .1.3.6.1.2.1.1",
         f"view calm included .{QUEUE}",

@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-from msgspec import structs
 from typer import Option
 
-from rulesift_agent.cli import inputs, options
+from rulesift_agent.cli import inputs, options, outputs
 from rulesift_agent.cli.summaries import say_backtest, say_rules
 from rulesift_agent.cli.terminal import progress, say, warn
 from rulesift_agent.config.reading import Reading
@@ -25,6 +24,7 @@ def demo(
 ) -> None:
     """Mine on the earlier part of the shipped traces, and replay the later part."""
     config = inputs.settings(None, ranks=ranks)
+    outputs.check_folder(out, [], learns=True)
     shipped = write_traces(out / "traces")
     paths = [shipped.counters, shipped.alarms]
     with progress() as report, open_recording(paths, shipped.labels, Reading(), warn) as (trace, labels):
@@ -35,10 +35,9 @@ def demo(
         run = files.write_replay(out, player, rules, title="Demo", note=NOTE, rules_file=out / files.RULES)
         attacks = [verdict.kept for batch in player.judged() for alarm, verdict in batch if is_attack(alarm)]
     save_rules(rules, out / files.RULES)
-    mined = tuple(rule for rule in rules.anomaly_rules if rule.origin == "mined")
     say(NOTE)
     say()
-    say_rules(structs.replace(rules, anomaly_rules=mined))
+    say_rules(rules)
     say_backtest(run)
     say(f"Attack     {sum(attacks):,} of its {len(attacks):,} alarms kept")
     if not all(attacks):

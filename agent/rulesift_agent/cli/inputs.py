@@ -4,7 +4,6 @@ import getpass
 import math
 import os
 import time
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from rulesift_agent.core.results import Incident, Judged
 from rulesift_agent.store.state import Store, is_state_folder
 from rulesift_rules.errors import UserError
 from rulesift_rules.ruleset import RuleSet, load_rules
+from rulesift_rules.text import printable
 from rulesift_rules.times import parse_duration
 
 
@@ -29,14 +29,19 @@ def settings(path: Path | None, **mining: Any) -> Config:
     return structs.replace(config, mining=structs.replace(config.mining, **given))
 
 
+def settings_if_any(path: Path) -> Config:
+    """For work on a rules file, which needs a config only if it uses the names in one."""
+    return settings(None if path == DEFAULT_CONFIG and not os.access(path, os.R_OK) else path)
+
+
 def open_store(config_path: Path) -> Store:
     return Store(settings(config_path).state_dir, create=False)
 
 
-def rule_set(path: Path) -> RuleSet:
+def rule_set(path: Path, config: Config) -> RuleSet:
     """The rules in a file, or those that run in a state folder."""
     if not is_state_folder(path):
-        return load_rules(path)
+        return load_rules(path, config.suppression.taxonomy)
     with Store(path, create=False) as store:
         return store.rules.current().rules
 
@@ -54,7 +59,7 @@ def point_in_time(text: str | None, how: Reading | None = None, now: float | Non
         return -math.inf
     now = time.time() if now is None else now
     try:
-        return now if text.lower() == "now" else now - parse_duration(text)
+        return now if text.lower() == "now" else max(0.0, now - parse_duration(text))
     except ValueError:
         from rulesift_agent.sources.traces.times import parse_time  # loads polars
 
@@ -63,15 +68,6 @@ def point_in_time(text: str | None, how: Reading | None = None, now: float | Non
 
 def user() -> str:
     return os.environ.get("SUDO_USER") or getpass.getuser()
-
-
-def check_output(out: Path, read: Iterable[Path | None]) -> None:
-    """Refuse before the long work what could not be written after it, or would destroy an input."""
-    if out.is_dir():
-        raise UserError(f"{out} is a folder; --out needs the name of a file")
-    if out.resolve() in {path.resolve() for path in read if path}:
-        raise UserError(f"{out} is also an input, and would be overwritten; choose another --out")
-    out.parent.mkdir(parents=True, exist_ok=True)
 
 
 def incident(store: Store, number: int) -> Incident:
@@ -88,12 +84,12 @@ def alarm(store: Store, name: str) -> Judged:
 
 def reason(what: str, why: str) -> str:
     """An entry for the log of changes."""
-    return f"{what}: {why}" if why else what
+    return printable(f"{what}: {why}" if why else what)
 
 
 def chosen_rules(file: Path | None, config_path: Path) -> RuleSet:
     """The rules in the file if one is named, or else those that run."""
     if file:
-        return rule_set(file)
+        return rule_set(file, settings_if_any(config_path))
     with open_store(config_path) as store:
         return store.rules.current().rules

@@ -110,7 +110,8 @@ def alarm(
         match = Match.like(inputs.alarm(store, name).alarms.items[0])
         decide, what = (unmark_real, "no longer marked as real") if undo else (mark_real, "marked as real")
         reason = inputs.reason(f"alarm {name} {what}", why)
-        store.rules.change(lambda rules: decide(rules, match), inputs.user(), reason)
+        if not store.rules.change(lambda rules: decide(rules, match), inputs.user(), reason) and undo:
+            raise UserError(f"alarm {name} is not marked as real; `rulesift rules list` shows what is")
     if as_json:
         say_json({"real": not undo, "match": match})
     else:

@@ -1,15 +1,18 @@
 """`rulesift mine`."""
 
+from functools import reduce
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from rulesift_agent.cli import inputs, options
+from rulesift_agent.cli import inputs, options, outputs
 from rulesift_agent.cli.summaries import say_rules
 from rulesift_agent.cli.terminal import progress, say, say_json, warn
 from rulesift_agent.replay.recording import open_recording
 from rulesift_agent.retrain.learning import Learner
+from rulesift_agent.store.state import is_state_folder
+from rulesift_rules.decisions import keep_decisions
 from rulesift_rules.ruleset import save_rules
 
 
@@ -28,17 +31,23 @@ def mine(
     severity: options.Severity = None,
     sensor: options.Sensor = "",
 ) -> None:
-    """Learn fault rules and suppressions from recorded counters and alarms."""
+    """Learn fault rules and suppressions from recorded counters and alarms.
+
+    Given a state folder, this starts from its rules as a retrain would, and changes nothing there.
+    """
     config = inputs.settings(config_path, ranks=ranks, seed=seed, method=method)
     how = inputs.reading(
         timezone=timezone, year=year, date_order=date_order, severity=severity, sensor=sensor
     )
-    inputs.check_output(out, [*traces, labels_path, config_path])
+    outputs.check_file(out, [*traces, labels_path, config_path])
+    stored = [inputs.rule_set(path, config) for path in traces if is_state_folder(path)]
+    running = reduce(keep_decisions, stored) if stored else None
+    taxonomy = running.taxonomy if running else config.suppression.taxonomy
     with progress() as report:
         report("reading the traces")
         with open_recording(traces, labels_path, how, warn) as (trace, labels):
-            learner = Learner(config.mining, config.suppression.taxonomy, report)
-            rules, notes = learner.learn(trace, labels, None, trace.end)
+            learner = Learner(config.mining, taxonomy, report)
+            rules, notes = learner.learn(trace, labels, running, trace.bulk.end)
     save_rules(rules, out)
     for note in notes:
         warn(note)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from rulesift_agent.cli import inputs, options
+from rulesift_agent.cli import inputs, options, outputs
 from rulesift_agent.cli.summaries import figures, say_backtest, say_comparison, say_rules
 from rulesift_agent.cli.terminal import progress, say, say_json, warn
 from rulesift_agent.core.records import Settings
@@ -53,9 +53,8 @@ def replay(
     how = inputs.reading(
         timezone=timezone, year=year, date_order=date_order, severity=severity, sensor=sensor
     )
-    rules, running = (inputs.rule_set(path) if path else None for path in (rules_path, compare))
-    for name in files.names(learned=rules is None):
-        inputs.check_output(out / name, [*traces, labels_path, rules_path, compare])
+    rules, running = (inputs.rule_set(path, config) if path else None for path in (rules_path, compare))
+    outputs.check_folder(out, [*traces, labels_path, rules_path, compare], learns=rules is None)
     with ExitStack() as stack:
         report = stack.enter_context(progress())
         report("reading the traces")
@@ -72,7 +71,7 @@ def replay(
             trace, labels = stack.enter_context(open_recording(traces, labels_path, how, warn))
             learner = Learner(config.mining, config.suppression.taxonomy, report)
             settings = Settings(trace.window, config.suppression.mode)
-            start = inputs.point_in_time(since, how, trace.end)
+            start = inputs.point_in_time(since, how, trace.bulk.end)
             player = TraceReplay(trace, labels, settings, learner, start)
             compared = running is not None
             rules_file = rules_path or out / files.RULES

@@ -1,16 +1,17 @@
 """`rulesift report`."""
 
+import math
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from rulesift_agent.cli import inputs, options
+from rulesift_agent.cli import inputs, options, outputs
 from rulesift_agent.cli.summaries import figures, say_backtest
 from rulesift_agent.cli.terminal import progress, say, say_json
 from rulesift_agent.core.backtest import Run
 from rulesift_agent.core.tally import Tally
-from rulesift_agent.replay.playback import backtest_since
+from rulesift_agent.replay.playback import backtest_within
 from rulesift_agent.retrain.labelling import known_labels
 from rulesift_agent.sinks.report.page import write_report
 
@@ -23,15 +24,15 @@ def report(
 ) -> None:
     """Write what the daemon caught and held back as one HTML page."""
     start = inputs.point_in_time(since)
-    inputs.check_output(out, [config_path])
+    outputs.check_file(out, [config_path])
     with inputs.open_store(config_path) as store, progress() as step:
         step("counting the alarms")
         tally = Tally()
         for judged in store.alarms.judged():
-            if judged.time >= start:
+            if judged.time >= start and not judged.alarms.backlog:  # a backlog was neither sent nor held
                 tally.add(judged)
         history = store.history()
-        test = backtest_since(start, store.incidents.all(), known_labels(store), history)
+        test = backtest_within(start, math.inf, store.incidents.all(start), known_labels(store), history)
         run = Run(store.rules.current().rules, test, tally)
         step("drawing the page")
         write_report(out, run, history, title="Report")

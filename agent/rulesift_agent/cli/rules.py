@@ -18,7 +18,7 @@ from rulesift_rules.anomaly import AnomalyRule
 from rulesift_rules.errors import UserError
 from rulesift_rules.features import describe
 from rulesift_rules.lifecycle import State
-from rulesift_rules.ruleset import RuleSet, load_rules, save_rules
+from rulesift_rules.ruleset import RuleSet, save_rules
 from rulesift_rules.text import counted
 
 app = Typer(help="List, approve, revoke, compare and roll back rules.", no_args_is_help=True)
@@ -43,7 +43,7 @@ def list_rules(
     if as_json:
         say_json(rules)
         return
-    say_rules(rules, most=None)
+    say_rules(rules, in_full=True)
     for match in rules.real_alarms:
         say(f"Marked as real: {match.phrase()}")
     if not rules.rules:
@@ -145,7 +145,7 @@ def diff(
 
     def rule_set(name: str | None, versions_back: int) -> RuleSet:
         if name and not name.isdecimal():
-            return inputs.rule_set(Path(name))
+            return inputs.chosen_rules(Path(name), config_path)
         with inputs.open_store(config_path) as store:
             return store.rules.get(int(name) if name else max(1, store.rules.newest() - versions_back)).rules
 
@@ -159,19 +159,22 @@ def rollback(
     config_path: options.ConfigPath = options.DEFAULT_CONFIG,
     as_json: options.AsJson = False,
 ) -> None:
-    """Run an earlier version again, as a new one. What was revoked or marked as real stays so."""
+    """Run an earlier version again, as a new one. Your own rules, revocations and marks stay as they are."""
     with inputs.open_store(config_path) as store:
         earlier = store.rules.get(version).rules
     reason = inputs.reason(f"rolled back to version {version}", why)
     changes = _decide(lambda rules: decisions.roll_back(rules, earlier), reason, None, config_path)
+    changes = _decide(lambda rules: decisions.roll_back(rules, earlier), reason, None, config_path)
     _say_changes(changes, as_json)
+    if not as_json and any(change.change == "removed" for change in changes):
+        say("A retrain may mine a removed rule again. `rulesift rules revoke` would then end it for good.")
 
 
 def _decide(
     decision: Callable[[RuleSet], RuleSet], reason: str, file: Path | None, config_path: Path
 ) -> list[decisions.Difference]:
     if file and not is_state_folder(file):
-        before = load_rules(file)
+        before = inputs.chosen_rules(file, config_path)
         save_rules(after := decision(before), file)
         return decisions.differences(before, after)
     store = Store(file, create=False) if file else inputs.open_store(config_path)

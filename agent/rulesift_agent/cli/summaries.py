@@ -14,28 +14,32 @@ from rulesift_rules.times import DAY, show_duration
 _MOST_LISTED = 20
 
 
-def say_rules(rules: RuleSet, most: int | None = _MOST_LISTED) -> None:
-    """`most` limits the rules that do not run."""
+def say_rules(rules: RuleSet, *, in_full: bool = False) -> None:
+    """Unless in full, the starter rules and a long tail of inactive ones are only counted."""
     for title, kind in (("Fault rules", rules.anomaly_rules), ("Suppressions", rules.suppressions)):
-        running = [rule for rule in kind if rule.state == "active"]
+        running = [rule for rule in kind if rule.state == "active" and (in_full or rule.origin != "starter")]
         others = sorted((rule for rule in kind if rule.state != "active"), key=lambda rule: rule.state)
+        starters, shown = len(kind) - len(running) - len(others), others if in_full else others[:_MOST_LISTED]
         if kind:
             say(title)
-            for rule in running + others[:most]:
+            for rule in running + shown:
                 say(f"  {rule.sentence()}")
-                say(f"      {'; '.join(filter(None, [f'{rule.id}: {standing(rule)}', _record(rule)]))}")
-            if more := len(others) - len(others[:most]):
-                say(f"  and {more} more that are not active")
+                say(f"      {'; '.join([f'{rule.id}: {standing(rule)}', *_record(rule)])}")
+            if starters:
+                say(f"  {counted(starters, 'starter rule')}, which need no labels")
+            if len(others) > len(shown):
+                say(f"  {len(others) - len(shown)} more that are not active")
             say()
 
 
-def _record(rule: Rule) -> str:
+def _record(rule: Rule) -> list[str]:
     if rule.evidence is None:
-        return ""
+        return []
     if isinstance(rule, Suppression):
-        return f"{rule.evidence.alarms:,} alarms on {counted(rule.evidence.days, 'day')}"
+        seen = f"{rule.evidence.alarms:,} alarms on {counted(rule.evidence.days, 'day')}"
+        return [seen, rule.evidence.why] if rule.state == "proposed" else [seen]
     evidence = rule.evidence
-    return f"caught {evidence.incidents_caught} of {evidence.incidents}, precision {evidence.precision:.0%}"
+    return [f"caught {evidence.incidents_caught} of {evidence.incidents}, precision {evidence.precision:.0%}"]
 
 
 def say_differences(changes: Sequence[Difference]) -> None:
@@ -83,6 +87,8 @@ def say_backtest(run: Run) -> None:
     if tally.total:
         suppressed = f"{tally.suppressed:,} suppressed ({tally.suppressed / tally.total:.1%})"
         say(f"Alarms     {tally.total:,} read, {tally.kept:,} kept, {suppressed}")
+    if expired := tally.reasons["expired"]:
+        say(f"           {expired:,} kept because their suppression had expired")
 
 
 def _say_missed(labels: Sequence[Label]) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from rulesift_agent.core.history import Label
+from rulesift_agent.core.history import Label, fault_key
 from rulesift_agent.core.results import Incident
 from rulesift_agent.core.tally import Tally
 from rulesift_rules.anomaly import NORMAL
@@ -25,7 +25,7 @@ class Fault(Struct, frozen=True):
 
     @property
     def named(self) -> bool:
-        return any(incident.label == self.label.label for incident in self.incidents)
+        return any(fault_key(incident.label) == fault_key(self.label.label) for incident in self.incidents)
 
 
 class Backtest(Struct, frozen=True, kw_only=True):

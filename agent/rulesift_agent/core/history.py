@@ -1,9 +1,11 @@
 """The past that rules are learned from, whether it lies in a trace or in the state folder."""
 
-from collections.abc import Collection, Iterator
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Protocol
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from rulesift_agent.core.readings import Readings, Series
 from rulesift_rules.alarm import Alarm
@@ -21,6 +23,18 @@ class Label(Struct, frozen=True, order=True):
     @property
     def series(self) -> Series:
         return Series(self.device, self.interface)
+
+
+def fault_key(label: str) -> str:
+    """What the spellings of one fault have in common: `Port Shut`, `port-shut` and `PORT_SHUT`."""
+    return re.sub(r"[\s_-]+", "_", label.casefold())
+
+
+def spelled_alike(labels: Sequence[Label], in_use: Iterable[str] = ()) -> list[Label]:
+    """Each fault under one name: the one already in use, or else the commonest."""
+    rarest_first = [name for name, _ in reversed(Counter(label.label for label in labels).most_common())]
+    spelling = {fault_key(name): name for name in (*rarest_first, *in_use)}
+    return [structs.replace(label, label=spelling[fault_key(label.label)]) for label in labels]
 
 
 class History(Protocol):

@@ -9,23 +9,15 @@ from msgspec import structs
 from rulesift_agent.config.file import Config, load_config
 from rulesift_agent.store.state import Store
 from rulesift_rules.errors import UserError
-from rulesift_rules.ruleset import R, RuleSet
+from rulesift_rules.ruleset import R, RuleSet, load_rules
 from rulesift_rules.starter import STARTER_RULES
 from rulesift_rules.suppression import Suppression
 from rulesift_rules.taxonomy import Taxonomy
-from rulesift_rules.typed_yaml import load_yaml
 
 
 class Setup(NamedTuple):
     config: Config
     rules: RuleSet  # the operator's, under the config's taxonomy; empty if the config names no file
-
-
-class _Unchecked(RuleSet, frozen=True):
-    """A rules file may use the config's names, so it can be checked only beside that."""
-
-    def __post_init__(self) -> None:
-        pass
 
 
 def load_setup(path: Path) -> Setup:
@@ -37,21 +29,18 @@ def load_setup(path: Path) -> Setup:
         except OSError as error:
             raise UserError(f"{path}: {error}") from None
     taxonomy = config.suppression.taxonomy
-    written = load_yaml(config.rules, _Unchecked) if config.rules else _Unchecked()
-    if written.taxonomy not in (Taxonomy(), taxonomy):
+    rules = load_rules(config.rules, taxonomy) if config.rules else RuleSet(taxonomy=taxonomy)
+    if rules.taxonomy != taxonomy:
         raise UserError(
             f"{config.rules}: taxonomy: differs from the config's; move it to suppression.taxonomy in {path}"
         )
-    try:
-        return Setup(config, RuleSet(**structs.asdict(structs.replace(written, taxonomy=taxonomy))))
-    except ValueError as error:
-        raise UserError(f"{config.rules}: {error}") from None
+    return Setup(config, rules)
 
 
 def merged(setup: Setup, last_read: RuleSet, running: RuleSet) -> RuleSet:
     """The running rules, with what has changed in the operator's file since it was last read.
 
-    A rule that the file has not changed is left as commands have made it: approved, revoked or rolled back.
+    A rule that the file has not changed is left as commands have made it: approved or revoked.
     """
     rules = setup.rules
     dropped = set(last_read.real_alarms) - set(rules.real_alarms)
@@ -93,9 +82,15 @@ def _stands(rule: Suppression, old: Taxonomy, new: Taxonomy) -> bool:
 def _merge(
     running: Sequence[R], before: Sequence[R], after: Sequence[R], starters: Sequence[R]
 ) -> tuple[R, ...]:
-    """A rule that is dropped from the file leaves, and gives its place back to a starter that it overrode."""
+    """A rule that is dropped from the file leaves, and gives its place back to a starter that it overrode.
+
+    One that a command revoked stays so, however the file changes: only an approval brings it back.
+    """
     old, new = ({rule.id: rule for rule in rules} for rules in (before, after))
     rules = {rule.id: rule for rule in running if rule.id in new or rule.id not in old}
     rules |= {rule.id: rule for rule in starters if rule.id in old and rule.id not in new}
     rules |= {rule.id: structs.replace(rule, origin="operator") for rule in after if old.get(rule.id) != rule}
+    for rule in running:
+        if rule.state == "revoked" and (rule.id not in old or old[rule.id].state != "revoked"):
+            rules[rule.id] = structs.replace(rules.get(rule.id, rule), state="revoked")
     return tuple(rules.values())

@@ -18,10 +18,6 @@ RULES = "rules.yaml"
 REPORT = "report.html"
 
 
-def names(learned: bool) -> list[str]:
-    return [ALARMS, INCIDENTS, REPORT, *([RULES] if learned else [])]
-
-
 def write_replay(
     folder: Path, player: Player, rules: RuleSet | None, running: Run | None = None, **page: Any
 ) -> Run:

@@ -1,5 +1,6 @@
 """Replays a state folder's journal, record for record."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -35,4 +36,4 @@ class JournalReplay:
                 if waiting and pipeline.now > max(self.since, 0):  # a suppression's lifetime needs the clock
                     playback.use(waiting)
                     waiting = None
-            return playback.result(self.history, self.labels)
+            return playback.result(self.history, self.labels, self.since, math.inf)

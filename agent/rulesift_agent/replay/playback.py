@@ -47,16 +47,17 @@ class Playback:
             self._tally.add(judged)
         return counted
 
-    def result(self, history: History, labels: Sequence[Label]) -> Run:
-        incidents = [*self._incidents.values(), *self._pipeline.open_incidents()]
-        return Run(self.rules, backtest_since(self._since, incidents, labels, history), self._tally)
+    def result(self, history: History, labels: Sequence[Label], start: float, end: float) -> Run:
+        seen = [*self._incidents.values(), *self._pipeline.open_incidents()]
+        incidents = (incident for incident in seen if incident.end > self._since)
+        return Run(self.rules, backtest_within(start, end, incidents, labels, history), self._tally)
 
 
-def backtest_since(
-    since: float, incidents: Iterable[Incident], labels: Sequence[Label], history: History
+def backtest_within(
+    start: float, end: float, incidents: Iterable[Incident], labels: Sequence[Label], history: History
 ) -> Backtest:
+    """On the part of [start, end) for which there are counters."""
     spans = history.series().values()
-    start = max(since, min((first for first, _ in spans), default=0.0))
-    end = max((last + history.window for _, last in spans), default=start)
-    later = (incident for incident in incidents if incident.end > since)
-    return backtest(later, labels, start, end, history.window)
+    start = max(start, min((first for first, _ in spans), default=0.0))
+    end = min(end, max((last + history.window for _, last in spans), default=start))
+    return backtest(incidents, labels, start, max(start, end), history.window)

@@ -29,11 +29,13 @@ class TraceReplay:
     def __init__(
         self, trace: Trace, labels: Sequence[Label], settings: Settings, learner: Learner, since: float
     ) -> None:
-        if since > trace.end:
-            raise UserError(f"nothing to replay: the traces end at {iso(trace.end)}, before --since")
+        if since > trace.bulk.end:
+            raise UserError(f"nothing to replay: the traces end at {iso(trace.bulk.end)}, before --since")
         self.history = trace
         self._labels, self._settings, self._learner = labels, settings, learner
-        self._since = max(since, trace.start - trace.start % trace.window)
+        self._since = since
+        self._start = max(since, trace.bulk.start - trace.bulk.start % trace.window)  # of the rules' lifetime
+        self._end = trace.bulk.end + trace.window
         # Alarms are judged in time order and reported in input order, so each verdict waits here as a number.
         self._numbers: dict[Verdict | None, int] = {None: 0}
         self._verdicts = np.zeros(trace.alarm_count, np.int32)
@@ -44,11 +46,11 @@ class TraceReplay:
         waiting: RuleSet | None = rules or RuleSet(anomaly_rules=STARTER_RULES)
         retrains = [] if rules else self._schedule()
         news = False
-        for records, moment in feed(self.history, [self._since, *retrains], self._since):
+        for records, moment in feed(self.history, [self._start, *retrains], self._since):
             for judged in playback.step(records):
                 self._remember(moment.positions, judged.verdicts)
             news |= len(records) > 1  # more than a tick
-            if waiting and moment.time >= self._since:
+            if waiting and moment.time >= self._start:
                 playback.use(waiting)
                 waiting = None
             if retrains and moment.time >= retrains[0]:
@@ -59,7 +61,7 @@ class TraceReplay:
         if listener:
             for batch in self.judged():
                 listener(batch)
-        return playback.result(self.history, self._labels)
+        return playback.result(self.history, self._labels, self._start, self._end)
 
     def judged(self) -> Iterator[list[tuple[Alarm, Verdict]]]:
         """The last run's verdicts, in input order."""
@@ -77,7 +79,7 @@ class TraceReplay:
 
     def _schedule(self) -> list[float]:
         """The last retrain comes after the trace, so that the rules shown have learned from all of it."""
-        start, end = self._since, self.history.end + self.history.window
+        start, end = self._start, self._end
         every = max(self._learner.mining.every, (end - start) / MAX_RETRAINS)
         return [*(start + every * n for n in range(1, round((end - start) / every))), end]
 

@@ -10,16 +10,16 @@ import msgspec
 
 from rulesift_agent.retrain.live import retrain
 from rulesift_agent.retrain.order import Order
+from rulesift_agent.sinks.log import log_to_stderr
 from rulesift_agent.store.state import Store
 from rulesift_rules.errors import UserError
 from rulesift_rules.lifeline import when_input_closes
-from rulesift_rules.text import printable
 
 log = logging.getLogger("retrain")
 
 
 def main() -> int:
-    logging.basicConfig(level=logging.INFO, format="%(levelname)s %(name)s: %(message)s")
+    log_to_stderr()
     order = msgspec.json.decode(sys.stdin.buffer.readline(), type=Order)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # unwinds, which ends the ranks
     when_input_closes(lambda: os.kill(os.getpid(), signal.SIGTERM))
@@ -27,11 +27,11 @@ def main() -> int:
         with Store(Path(order.state_dir), create=False) as store:
             outcome = retrain(store, order, "rulesift", log.debug)
     except UserError as error:
-        log.error(printable(str(error)))
+        log.error("retrain: %s", error)
         return 1
     for note in outcome.notes:
-        log.info(printable(note))
-    log.log(logging.INFO if outcome.ok else logging.ERROR, printable(outcome.message))
+        log.info("retrain: %s", note)
+    log.log(logging.INFO if outcome.ok else logging.ERROR, "retrain: %s", outcome.message)
     return 0 if outcome.ok else 1
 
 

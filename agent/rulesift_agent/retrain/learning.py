@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from rulesift_agent.config.mining import Mining
-from rulesift_agent.core.history import History, Label
+from rulesift_agent.core.history import History, Label, spelled_alike
 from rulesift_agent.retrain.faults.study import FaultStudy
 from rulesift_agent.retrain.launcher import launch
 from rulesift_agent.retrain.noise import NoiseStudy
@@ -33,7 +33,8 @@ class Learner(NamedTuple):
     ) -> Learned:
         """The rule set that should follow `running`."""
         self.progress("reading the history")
-        faults = FaultStudy(history, labels, running, self.mining.memory)
+        in_use = [rule.label for rule in running.anomaly_rules] if running else []
+        faults = FaultStudy(history, spelled_alike(labels, in_use), running, self.mining.memory)
         noise = NoiseStudy(history, running, self.taxonomy, self.mining.memory)
         mined = self._mine(faults, noise)
         self.progress("judging the new rules")

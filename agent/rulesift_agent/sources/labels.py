@@ -1,15 +1,13 @@
 """The labels file: `start,end,device,interface,label`, as typed in a spreadsheet."""
 
 import unicodedata
-from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
 import polars as pl
-from msgspec.structs import replace
 
 from rulesift_agent.config.reading import Reading
-from rulesift_agent.core.history import History, Label
+from rulesift_agent.core.history import History, Label, spelled_alike
 from rulesift_agent.sources.traces.columns import DEVICE, INTERFACE, text
 from rulesift_agent.sources.traces.delimited import find_table
 from rulesift_agent.sources.traces.files import TraceFile
@@ -53,7 +51,7 @@ def read_labels(path: Path, reading: Reading) -> list[Label]:
             labels.append(_label(row, start, end))
         except ValueError as error:
             raise UserError(f"{path}, line {row[LINE]}: {error}") from None
-    return _spelled_alike(labels)
+    return spelled_alike(labels)
 
 
 def label_name(text: str) -> str:
@@ -75,13 +73,6 @@ def _label(row: dict[str, str], start: float | None, end: float | None) -> Label
     if not row["device"]:
         raise ValueError("the device is empty")
     return Label(start, end, row["device"], row["interface"], label_name(row["label"]))
-
-
-def _spelled_alike(labels: list[Label]) -> list[Label]:
-    """A spreadsheet capitalises as one types. Labels that differ only so are one, spelled as most are."""
-    rarest_first = reversed(Counter(label.label for label in labels).most_common())
-    spelling = {name.casefold(): name for name, _ in rarest_first}
-    return [replace(label, label=spelling[label.label.casefold()]) for label in labels]
 
 
 def unmatched(labels: Iterable[Label], history: History) -> list[str]:

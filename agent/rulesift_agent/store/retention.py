@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from rulesift_agent.config.retention import Retention
-from rulesift_agent.core.counters.novelty import REMEMBERED_WINDOWS
+from rulesift_agent.core.counters.novelty import remembered_windows
 from rulesift_agent.store.checkpoints import Checkpoint
 from rulesift_agent.store.database import LAST, Database
 from rulesift_agent.store.state import Store
@@ -63,7 +63,8 @@ def _anchors(store: Store) -> list[Checkpoint]:
 def _cut(store: Store, anchor: Checkpoint) -> Iterator[None]:
     database = store.database
     store.checkpoints.drop_before(anchor)
-    lead_in = REMEMBERED_WINDOWS * store.history().window
+    window = store.history().window
+    lead_in = remembered_windows(window) * window
     labelled_polls = _LABELLED.format(table="journal", device="journal.stream", lead_in=lead_in)
     labelled_incident = _LABELLED.format(table="incidents", device="incidents.device", lead_in=0)
     waiting = f"EXISTS (SELECT 1 FROM outbox WHERE alarms_seq = seq AND {_UNDELIVERED})"

@@ -32,7 +32,8 @@ class RuleVersions:
         return self.get(self.newest())
 
     def get(self, version: int) -> RuleVersion:
-        if not 1 <= version <= (newest := self.newest()):
+        newest = self.newest()
+        if not 1 <= version <= newest:
             raise UserError(f"there is no version {version} of the rules; they run from 1 to {newest}")
         sql = "SELECT time, who, why, body FROM rule_versions WHERE version = ?"
         [(when, who, why, body)] = self._database.rows(sql, version)

@@ -54,14 +54,23 @@ class Gap(NamedTuple):
             shares.append((self.lowest - self.below) / (middle - min(self.below, sample.typical)))
         return min(shares, default=0)
 
+    @property
+    def _pins_a_code(self) -> bool:
+        """Zero or a status code means itself: a shut port is not a quiet one. A load of 95 may be 96 next."""
+        if self.lowest != self.highest or not self.lowest.is_integer():
+            return False
+        hemmed_in = math.isfinite(self.below) and math.isfinite(self.above)
+        return self.lowest == 0 or hemmed_in or min(self.lowest - self.below, self.above - self.highest) == 1
+
     def centred(self) -> Condition:
         """The condition as a person would write it, with a round threshold in the middle of the gap."""
         feature, operator, _ = self.condition
         if self.lowest > self.highest:
             return self.condition
-        # A fault that pins a count or a status code says no more than that: a shut port is not a quiet one.
-        if self.lowest == self.highest and self.lowest.is_integer():
+        if self._pins_a_code:
             return Condition(feature, "==", self.lowest + 0.0)
+        if operator == "==":
+            operator = "<" if math.isinf(self.below) else ">"
         inside, outside = (self.highest, self.above) if operator == "<" else (self.lowest, self.below)
         if math.isinf(outside):
             outside = inside + math.copysign(max(abs(inside), 1), outside)

@@ -13,7 +13,7 @@ from rulesift_agent.core.readings import Readings
 from rulesift_agent.core.results import Incident
 from rulesift_rules.anomaly import AnomalyRule
 from rulesift_rules.matching import by_precedence
-from rulesift_rules.text import printable
+from rulesift_rules.text import did_you_mean, printable
 
 log = logging.getLogger(__name__)
 
@@ -79,7 +79,9 @@ class Detector:
         for rule in self._rules:
             for feature, _, _ in rule.conditions:
                 if rule.origin != "starter" and all(sheet.own(feature) is None for sheet in sheets):
-                    log.warning(printable(f"rule {rule.id} cannot match: nothing read has {feature}"))
+                    hint = did_you_mean(feature, (name for sheet in sheets for name in sheet.learnable()))
+                    problem = f"rule {rule.id} cannot match: nothing read has {feature}"
+                    log.warning(printable("; ".join(filter(None, [problem, hint]))))
 
     def _expire(self, closed: float) -> list[Incident]:
         return self._tracker.expire(closed, {rule.label for rule in self._rules})

@@ -13,6 +13,7 @@ from rulesift_rules.variables import STATES
 
 _USUAL = Typical("usual", BLOCK_WINDOWS, USUAL_BLOCKS, USUAL_QUANTILE)
 _LOW, _HIGH, _LEAP = (Peak(name, steps=24, periods=6) for name in ("low", "high", "leap"))
+RANGE_WINDOWS = _HIGH.reach  # which is further than the usual level looks
 
 _NOISE = 0.02  # of a value: a smaller change means nothing, however steady the past was
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulesift_agent.core.counters.levels import Levels
+from rulesift_agent.core.counters.levels import RANGE_WINDOWS, Levels
 from rulesift_agent.core.counters.memory import Mask, Memory, Plane
 from rulesift_agent.core.counters.trailing import STEP_WINDOWS, Peak, Span, Typical
 from rulesift_rules.times import HOUR
@@ -19,8 +19,6 @@ _UNITS = 1024  # the sum is of whole numbers, so that it is the same in any orde
 
 _PERIOD, _PERIODS = 6 * HOUR, 12
 _LONGEST_PERIOD = 36  # steps
-REMEMBERED_WINDOWS = STEP_WINDOWS * _LONGEST_PERIOD * (_PERIODS + 1)
-"""Windows, at the most. No other feature looks as far."""
 
 _SETTLED = Typical("settled", STEP_WINDOWS, blocks=12, share=1, least=2)
 _GROWN = Typical("grown", STEP_WINDOWS, blocks=36, share=1, least=12)
@@ -40,6 +38,15 @@ PORT_MARGIN = Margin(2, 1, 1, 2)
 """A site has dozens of ports to a device, and a port's counters move together: one burst counts in each."""
 
 
+def remembered_windows(window: float) -> int:
+    """How far back any feature looks."""
+    return max(RANGE_WINDOWS, _peak("", window).reach)
+
+
+def _peak(name: str, window: float) -> Peak:
+    return Peak(name, min(max(round(_PERIOD / window / STEP_WINDOWS), 1), _LONGEST_PERIOD), _PERIODS)
+
+
 def novelty(
     memory: Memory, span: Span, levels: Sequence[Levels], read: Mask, window: float, margin: Margin
 ) -> dict[str, Plane]:
@@ -47,7 +54,6 @@ def novelty(
     seen = np.where(read, 1, np.nan).astype(np.float32)
     settled = read & ~np.isnan(_SETTLED.push(memory, span, seen))
     least = margin.least + np.float32(margin.young) * np.isnan(_GROWN.push(memory, span, seen))
-    steps = min(max(round(_PERIOD / window / STEP_WINDOWS), 1), _LONGEST_PERIOD)
     scores = {}
     for name, excesses in (
         ("novelty_range", [np.abs(found.deviation) for found in levels]),
@@ -58,6 +64,6 @@ def novelty(
             times = np.minimum(np.fmax(excess / margin.tolerated, 1), _MOST)
             total += (np.log(times) * _UNITS).astype(np.int32).sum(axis=1)
         score = np.where(settled, total / _UNITS, np.nan).astype(np.float32)
-        peak = Peak(name, steps, _PERIODS).push(memory, span, score)
+        peak = _peak(name, window).push(memory, span, score)
         scores[name] = score / (least + margin.times * peak)
     return scores

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from rulesift_agent.core.counters.breaks import latest_breaks
 from rulesift_agent.core.counters.levels import Levels, levels
 from rulesift_agent.core.counters.memory import Bank, Floats, Memory
-from rulesift_agent.core.counters.novelty import REMEMBERED_WINDOWS, Margin, novelty
+from rulesift_agent.core.counters.novelty import Margin, novelty, remembered_windows
 from rulesift_agent.core.counters.rates import Rates
 from rulesift_agent.core.counters.rows import Rows
 from rulesift_agent.core.counters.sheet import Sheet
@@ -41,7 +41,7 @@ class Table(Struct):
 
     def drop_vanished(self, now: int) -> None:
         """What has not been read for as long as any feature looks back has only blanks left in memory."""
-        oldest = now - REMEMBERED_WINDOWS
+        oldest = now - remembered_windows(self.window)
         if not (alive := self._seen() >= oldest).all():
             kept = (series for series, keep in zip(self.slots, alive, strict=True) if keep)
             self.slots = {series: slot for slot, series in enumerate(kept)}

@@ -95,6 +95,11 @@ class Peak(NamedTuple):
     steps: int  # of STEP_WINDOWS, in a period
     periods: int
 
+    @property
+    def reach(self) -> int:
+        """How many windows it looks back, at the most."""
+        return STEP_WINDOWS * self.steps * (self.periods + 1)
+
     def push(self, memory: Memory, span: Span, values: Plane) -> Plane:
         """For each window, from the steps before its own."""
         width = values.shape[1]

@@ -13,12 +13,13 @@ from rulesift_agent.retrain.faults.promotion import promote
 from rulesift_agent.retrain.faults.sample import LEFT_OUT, Sample
 from rulesift_agent.retrain.faults.split import Split
 from rulesift_rules.anomaly import NORMAL, AnomalyRule
+from rulesift_rules.features import MEAN_WINDOWS
 from rulesift_rules.matching import by_precedence
 from rulesift_rules.ruleset import RuleSet
 from rulesift_rules.starter import STARTER_RULES
 
 _ONSET_WINDOWS = 10  # of each fault, which sampling keeps longest
-_AFTERMATH_WINDOWS = 2  # after each fault, left out: their rates still span part of it
+_AFTERMATH_WINDOWS = MEAN_WINDOWS  # after each fault, left out: their means still span part of it
 
 
 class FaultStudy:

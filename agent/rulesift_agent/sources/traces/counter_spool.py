@@ -1,7 +1,5 @@
 """The readings of a trace, from any number of files, as one sequence in time order."""
 
-import math
-from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -9,16 +7,14 @@ import numpy as np
 import polars as pl
 
 from rulesift_agent.core.readings import Column, Kind, Readings, Series
-from rulesift_agent.core.records import Settings
 from rulesift_agent.sources.traces.columns import kind_and_name
+from rulesift_agent.sources.traces.spacing import Spacing
 from rulesift_agent.sources.traces.spool import POSITION, Spool
 from rulesift_rules.errors import UserError
 from rulesift_rules.times import iso
 
 _KEYS = ["device", "interface"]
 _ROW = ["time", "series"]
-_USUAL_INTERVALS = (1, 2, 5, 10, 15, 20, 30, 60, 120, 180, 300, 600, 900, 1800, 3600, 7200, 21600, 86400)
-_JITTER = 0.05
 _RUN = 8 << 20  # bytes
 
 
@@ -75,38 +71,29 @@ class CounterSpool:
         return None
 
     def spans(self, before: float) -> dict[Series, tuple[float, float]]:
-        survey = self._survey if before > self.spool.end else _Survey(self.spool, len(self._numbers), before)
+        survey = self._survey if before > self.spool.end else _Survey(self.spool, list(self._numbers), before)
         return {
             series: (float(survey.first[number]), float(survey.last[number]))
             for series, number in self._numbers.items()
             if np.isfinite(survey.first[number])
         }
 
-    @property
-    def window(self) -> float:
-        """The median time between a series' readings, as the interval that its poller was likely given."""
-        if not self._survey.gaps:
-            return Settings().window
-        gaps, counts = np.array(sorted(self._survey.gaps.items())).T
-        median = float(gaps[np.searchsorted(counts.cumsum(), counts.sum() / 2)])
-        nearest = min(_USUAL_INTERVALS, key=lambda interval: abs(median / interval - 1))
-        if abs(median / nearest - 1) <= _JITTER:
-            return float(nearest)
-        # Up to two digits, since a window shorter than the spacing is often empty.
-        step = 10.0 ** max(math.floor(math.log10(median)) - 1, 0 if median > 1 else -3)
-        return round(math.ceil(0.99 * median / step) * step, 3)
+    @cached_property
+    def intervals(self) -> tuple[float, float]:
+        return self._survey.spacing.intervals()
 
     @cached_property
     def _survey(self) -> "_Survey":
-        return _Survey(self.spool, len(self._numbers), np.inf)
+        return _Survey(self.spool, list(self._numbers), np.inf)
 
 
 class _Survey:
     """One pass over the times alone."""
 
-    def __init__(self, spool: Spool, count: int, before: float) -> None:
-        self.first, self.last = np.full(count, np.inf), np.full(count, np.nan)
-        self.gaps: Counter[float] = Counter()
+    def __init__(self, spool: Spool, known: list[Series], before: float) -> None:
+        self.first, self.last = np.full(len(known), np.inf), np.full(len(known), np.nan)
+        self.spacing = Spacing()
+        devices = np.unique([series.device for series in known], return_inverse=True)[1].astype(np.int32)
         self.repeats = False  # whether any series has two rows at one time
         for frame in spool.by_time(before, _ROW):
             order = np.argsort(frame["series"].to_numpy(), kind="stable")
@@ -114,8 +101,7 @@ class _Survey:
             opens = np.diff(series, prepend=-1) != 0
             gaps = time - np.where(opens, self.last[series], np.roll(time, 1))
             self.repeats |= bool((gaps == 0).any())
-            rounded = pl.Series(gaps[gaps > 0]).round_sig_figs(3)
-            self.gaps.update(dict(rounded.value_counts().iter_rows()))
+            self.spacing.add(devices[series[gaps > 0]], gaps[gaps > 0])
             self.first[series[opens]] = np.minimum(self.first[series[opens]], time[opens])
             closes = np.roll(opens, -1)
             self.last[series[closes]] = time[closes]

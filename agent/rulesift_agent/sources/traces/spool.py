@@ -14,6 +14,8 @@ from typing import Literal, NamedTuple
 
 import polars as pl
 
+from rulesift_agent.sources.traces.strays import Extent, by_day
+
 POSITION = "position"  # of a row among all that were added
 
 _BLOCKS_IN_RUN = 8
@@ -31,6 +33,7 @@ class Spool:
     def __init__(self, compression: Literal["lz4", "uncompressed"], run_bytes: int) -> None:
         self.rows = 0
         self.start, self.end = math.inf, -math.inf
+        self.days: list[Extent] = []
         self._compression = compression
         self._run_bytes = run_bytes
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
@@ -57,6 +60,7 @@ class Spool:
             return
         run = _by_time(self._waiting)
         self.start, self.end = min(self.start, run["time"][0]), max(self.end, run["time"][-1])
+        self.days += by_day(run["time"])
         blocks = math.ceil(_BLOCKS_IN_RUN * run.estimated_size() / self._run_bytes)
         self._runs.append([self._write(block) for block in run.iter_slices(math.ceil(len(run) / blocks))])
         self._waiting, self._waiting_bytes = [], 0

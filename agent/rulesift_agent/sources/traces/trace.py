@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -17,8 +18,11 @@ from rulesift_agent.sources.traces.counter_spool import CounterSpool
 from rulesift_agent.sources.traces.files import SkippableError, TraceFile, files_in
 from rulesift_agent.sources.traces.recognise import read_file
 from rulesift_agent.sources.traces.spool import POSITION, Spool
+from rulesift_agent.sources.traces.strays import Extent, without_strays
 from rulesift_rules.alarm import Alarm
 from rulesift_rules.errors import UserError
+from rulesift_rules.text import counted
+from rulesift_rules.times import iso, show_duration
 from rulesift_rules.trees import QUARTER_HOUR
 
 _BATCH = 4096  # alarms
@@ -68,13 +72,18 @@ class Trace:
         """The time of the last alarm or reading."""
         return max(self._alarms.end, self._counters.spool.end)
 
+    @cached_property
+    def bulk(self) -> Extent:
+        """From `start` to `end`, less a few rows that are dated far from the rest."""
+        return without_strays(self._alarms.days + self._counters.spool.days)
+
     @property
     def alarm_count(self) -> int:
         return self._alarms.rows
 
     @property
     def window(self) -> float:
-        return self._counters.window
+        return self._counters.intervals[1]
 
     def until(self, time: float) -> History:
         """What came before this time. It keeps the whole trace's window."""
@@ -118,8 +127,20 @@ class Trace:
         if self.start > self.end:
             where = ", ".join(map(str, self._paths)) or "the state folder"
             raise UserError(f"{where}: no alarms and no counter readings")
+        self._warn_of_oddities()
+
+    def _warn_of_oddities(self) -> None:
         if conflict := self._counters.conflict():
             self._warn(f"{conflict}; of any such pair, the later in the input counts")
+        if strays := self._alarms.rows + self._counters.spool.rows - self.bulk.rows:
+            span = f"{iso(self.bulk.start)} to {iso(self.bulk.end)}"
+            self._warn(f"the trace counts as {span}, with {counted(strays, 'row')} dated far outside that")
+        if len(set(self._counters.intervals)) > 1:
+            fastest, slowest = map(show_duration, self._counters.intervals)
+            self._warn(
+                f"devices were polled every {fastest} to {slowest}, so all windows are {slowest} long; "
+                "give the faster ones by themselves to see short faults"
+            )
 
     def _load_folder(self, folder: Path) -> None:
         openings: dict[Hashable, Path] = {}
