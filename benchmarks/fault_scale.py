@@ -1,7 +1,8 @@
 """How the fault search scales with ranks and with rows. It needs two idle cores.
 
-Each figure is the best of three wall times, from the first collective call of a running job to its rules:
-measuring the ranks' speeds and scattering the rows count, starting Python and loading the kernel do not.
+Each figure is the median of rounds that take turns, with its range. Wall time runs from the first collective
+call of a running job to its rules: measuring the ranks' speeds and scattering the rows count, starting
+Python and loading the kernel do not.
 
     python -m benchmarks.fault_scale [ROWS]
 """
@@ -14,13 +15,14 @@ import sysconfig
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 from benchmarks.synthetic_faults import synthetic_windows
 from rulesift_miner.anomaly.search import mine_faults
 from rulesift_miner.world import Alone
 from rulesift_rules.job import Job, Windows
 
-REPEATS = 3
+ROUNDS = 9
 
 
 def as_rank(folder: Path) -> None:
@@ -35,24 +37,30 @@ def as_rank(folder: Path) -> None:
         print(json.dumps([time.perf_counter() - began, [rule.sentence() for rule in rules]]))
 
 
-def search(rows: int, ranks: int) -> tuple[float, list[str]]:
+def search(folder: Path, ranks: int) -> tuple[float, list[str]]:
     launcher = [Path(sysconfig.get_path("scripts"), "mpiexec.gforker"), "-n", str(ranks)]
-    with tempfile.TemporaryDirectory() as folder:
-        synthetic_windows(rows).write(Path(folder))
-        command = [*launcher, sys.executable, "-m", "mpi4py", "-m", __spec__.name, "--rank", folder]
-        environment = os.environ | {"UCX_TLS": "self,sm"}
-        seconds, rules = min(
-            json.loads(subprocess.check_output(command, env=environment)) for _ in range(REPEATS)
-        )
-    print(f"{rows:>10,} synthetic rows on {ranks} rank(s): {seconds:6.2f} s, {len(rules)} rules", flush=True)
-    return seconds, rules
+    command = [*launcher, sys.executable, "-m", "mpi4py", "-m", __spec__.name, "--rank", folder]
+    return json.loads(subprocess.check_output(command, env=os.environ | {"UCX_TLS": "self,sm"}))
+
+
+def spread(values: list[float]) -> str:
+    return f"{median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
 
 
 def main(rows: int = 4_000_000) -> None:
-    (tenth, _), (one, alone), (two, together) = search(rows // 10, 1), search(rows, 1), search(rows, 2)
-    assert alone == together
-    print(f"two ranks are {one / two:.2f} times as fast as one, with the same rules")
-    print(f"ten times the rows take {one / tenth:.1f} times as long")
+    rounds = []
+    with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
+        synthetic_windows(rows // 10).write(Path(small))
+        synthetic_windows(rows).write(Path(large))
+        for _ in range(ROUNDS):
+            (tenth, _), (one, alone), (two, together) = (
+                search(Path(folder), ranks) for folder, ranks in ((small, 1), (large, 1), (large, 2))
+            )
+            assert alone == together
+            rounds.append((tenth, one, two))
+    print(f"{rows:,} synthetic rows on one rank: {spread([one for _, one, _ in rounds])} s")
+    print(f"two ranks are {spread([one / two for _, one, two in rounds])} times as fast, with the same rules")
+    print(f"ten times the rows take {spread([one / tenth for tenth, one, _ in rounds])} times as long")
 
 
 if __name__ == "__main__":

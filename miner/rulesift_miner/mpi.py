@@ -47,7 +47,10 @@ class MpiWorld:
 
     def scatter(self, parts: Sequence[T] | None) -> T:
         self._meet()
-        return cast(T, self._ranks.scatter(parts))
+        if parts is None:
+            return cast(T, self._ranks.scatter(None))
+        self._ranks.scatter([None, *parts[1:]])  # rank 0's own part needs no copy
+        return parts[0]
 
     def gather(self, value: T) -> list[T]:
         self._meet()
