@@ -7,7 +7,7 @@ demo: $(VENV)/.runtime
 	$(VENV)/bin/rulesift demo
 
 test: $(VENV)/.test
-	$(VENV)/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(VENV)/bin/pytest --numprocesses 3 --dist loadfile
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(VENV)/bin/ruff check

@@ -38,9 +38,13 @@ COMMANDS = {
 
 def main() -> None:
     os.umask(0o077)  # what rulesift writes tells much about a network
+    asked = [name for name in sys.argv[1:2] if name in COMMANDS]
+    if asked == ["replay"]:
+        # Polars reads this as it loads. Without it, a replay would hold its peak memory while the miner runs.
+        os.environ["_RJEM_MALLOC_CONF"] = "dirty_decay_ms:0,muzzy_decay_ms:0"
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # unwinds, and so cleans up
     try:
-        build([name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS)()
+        build(asked or COMMANDS)()
     except UserError as error:
         warn(str(error))
         sys.exit(1)
