@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from rulesift_rules.exports.ids import export_snort, export_suricata
-from rulesift_rules.exports.prometheus import export_prometheus
 from typer import Argument, BadParameter, Option
 
 from rulesift_agent.cli import inputs, options
 from rulesift_agent.cli.terminal import say_json, warn
 from rulesift_agent.config.values import parse_interval
 from rulesift_agent.core.records import Settings
+from rulesift_rules.exports.ids import export_snort, export_suricata
+from rulesift_rules.exports.prometheus import export_prometheus
 from rulesift_rules.ruleset import dump_rules
 
 
