@@ -55,5 +55,7 @@ class Windows:
     def read(folder: Path) -> "Windows | None":
         if not (folder / _WINDOWS).exists():
             return None
-        arrays = {name: np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in _WINDOW_ARRAYS}
-        return Windows(**msgspec.json.decode((folder / _WINDOWS).read_bytes()), **arrays)
+        fields = msgspec.json.decode((folder / _WINDOWS).read_bytes())
+        for name in _WINDOW_ARRAYS:  # as plain arrays, which MPI sends without a copy
+            fields[name] = np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r"))
+        return Windows(**fields)
