@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.processes import need_root, program
+from tests.processes import eventually, need_root, program
 from tests.traces import write_alarms, write_counters
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
@@ -70,6 +70,9 @@ def two_hosts():
     try:
         for command in commands:
             subprocess.run([ip, *command.split()], check=True)
+        # The kernel reports a carrier up to a second late, and MPI passes over a link that has none.
+        shown = [[ip, "-n", name, "link", "show", "eth0"] for name in hosts.values()]
+        eventually(lambda: all(b"state UP" in subprocess.check_output(command) for command in shown))
         yield hosts
     finally:
         for name in hosts.values():
