@@ -83,7 +83,7 @@ def say_backtest(run: Run) -> None:
         say(f"           {false}{rate}")
         _say_missed([fault.label for fault in test.missed])
     elif test.end > test.start:
-        say(f"Incidents  {len(test.incidents):,}; give --labels to see which were real")
+        say(f"Incidents  {len(test.incidents):,}, with no labels to judge them by")
     if tally.total:
         suppressed = f"{tally.suppressed:,} suppressed ({tally.suppressed / tally.total:.1%})"
         say(f"Alarms     {tally.total:,} read, {tally.kept:,} kept, {suppressed}")
