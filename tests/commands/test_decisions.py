@@ -15,6 +15,7 @@ from rulesift_rules.alarm import Alarm
 from rulesift_rules.errors import UserError
 from rulesift_rules.ruleset import RuleSet
 from rulesift_rules.suppression import Match, Suppression
+from tests.processes import free_port
 from tests.traces import write_alarms
 
 NOW = time.time() // 60 * 60
@@ -215,3 +216,14 @@ def test_a_senseless_argument_is_refused_with_its_cause(ask, command, cause):
 def test_a_reason_in_another_encoding_does_not_stop_a_revocation(ask, store):
     ask("rules", "revoke", "pings", "--why", "caf\udce9")
     assert states(store)["pings"] == "revoked"
+
+
+def test_a_rollback_says_what_it_changed(ask, store):
+    printed = ask("rules", "rollback", 1)
+    assert "backups (removed)" in printed
+    assert "A retrain may mine a removed rule again" in printed
+
+
+def test_an_import_is_never_written_into_the_state_folder(cli, store):
+    with pytest.raises(UserError, match="is in a state folder"):
+        cli("import", f"http://127.0.0.1:{free_port()}", "--out", store.database.path)

@@ -9,6 +9,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from rulesift_agent.cli.inputs import point_in_time
+from rulesift_agent.cli.outputs import check_file
 from rulesift_agent.cli.terminal import moment, progress, say
 from rulesift_agent.config.values import Secret
 from rulesift_agent.sources.prometheus import Prometheus
@@ -30,6 +31,7 @@ def import_history(
         raise UserError(f"--since, {moment(start)}, is not before --until, {moment(end)}")
     if out.is_dir() or not out.parent.is_dir():
         raise UserError(f"{out}: --out must name a file in a folder that exists")
+    check_file(out, [])
     rows = 0
     with (
         closing(Prometheus(url, _revealed(token))) as prometheus,

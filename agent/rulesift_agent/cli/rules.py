@@ -164,7 +164,6 @@ def rollback(
         earlier = store.rules.get(version).rules
     reason = inputs.reason(f"rolled back to version {version}", why)
     changes = _decide(lambda rules: decisions.roll_back(rules, earlier), reason, None, config_path)
-    changes = _decide(lambda rules: decisions.roll_back(rules, earlier), reason, None, config_path)
     _say_changes(changes, as_json)
     if not as_json and any(change.change == "removed" for change in changes):
         say("A retrain may mine a removed rule again. `rulesift rules revoke` would then end it for good.")
